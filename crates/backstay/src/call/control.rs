@@ -1,0 +1,36 @@
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::CallEvent;
+use crate::model::{Redactor, Secret};
+use crate::policy::{Deadline, Overrides};
+
+/// How a call is carried out, as opposed to what the model is asked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Control {
+    pub(crate) token: Option<CancellationToken>,
+    /// What the request and its agent set. It goes over the client's layer.
+    pub(crate) overrides: Overrides,
+    /// The deadline of the run that makes this call. It replaces `total_execution_timeout`, and marks a call as part
+    /// of a run: `tool_execution_timeout` applies, and the agent deals with failed turns and unparsed arguments.
+    pub(crate) run_deadline: Option<Deadline>,
+    /// The caller handles `StreamEvent::Restarted`.
+    pub(crate) restarts: bool,
+    pub(crate) observer: Option<Observer>,
+    /// A key for this call alone. Fallbacks keep their own.
+    pub(crate) api_key: Option<Secret>,
+    /// The caller's secrets, which go from errors and output like the providers' keys.
+    pub(crate) redactor: Redactor,
+}
+
+/// Hears of each retry, wait, failover and breaker change as it happens.
+#[derive(Clone)]
+pub(crate) struct Observer(pub(crate) Arc<dyn Fn(&CallEvent) + Send + Sync>);
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}

@@ -1,0 +1,18 @@
+//! One model call: its request, response and events, and the [`Provider`] that performs an attempt.
+
+mod control;
+mod embed;
+mod event;
+mod provider;
+mod request;
+mod response;
+mod settings;
+
+pub(crate) use control::{Control, Observer};
+pub use embed::{EmbedRequest, EmbedResponse};
+pub use event::{CallEvent, StreamEvent};
+pub use provider::{Attempt, Provider, ProviderEvent, ProviderStream};
+pub use request::{ChatRequest, ChatRequestBuilder};
+pub use response::ChatResponse;
+pub(crate) use settings::setting_setters;
+pub use settings::{OutputSchema, ReasoningEffort, Settings, ToolChoice};

@@ -1,0 +1,67 @@
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+
+use super::{ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, StreamEvent};
+use crate::error::{Error, ErrorCode, Result};
+use crate::model::{EffectiveBound, Redactor, Secret, Usage};
+
+/// Performs one attempt of a call. Wrapped in a `Client`, it gets the bounds, retries, fallbacks and cancellation, so it
+/// needs no timer or token of its own: it only has to stop when its future or stream is dropped.
+pub trait Provider: Send + Sync + 'static {
+    /// The name in errors, events and each message's origin.
+    fn name(&self) -> &str;
+
+    /// Asks for a whole reply.
+    fn generate<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ChatResponse>>;
+
+    /// Asks for a streamed reply, and resolves when the headers are in. The stream ends with `Done` or an error.
+    fn stream<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ProviderStream>>;
+
+    /// Embeds at most [`max_embed_inputs`](Self::max_embed_inputs) texts.
+    fn embed<'a>(&'a self, request: &'a EmbedRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<EmbedResponse>> {
+        let _ = (request, attempt);
+        let error = Error::new(ErrorCode::UnsupportedOperation, format!("{} has no embeddings", self.name()));
+        Box::pin(std::future::ready(Err(error)))
+    }
+
+    /// How many texts one embedding request may hold.
+    fn max_embed_inputs(&self) -> usize {
+        usize::MAX
+    }
+
+    /// What `usage` costs on `model` in US dollars, if the price is known.
+    fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
+        let _ = (model, usage);
+        None
+    }
+
+    /// Knows the provider's credentials, so that the client can keep them out of errors and output.
+    fn redactor(&self) -> Redactor {
+        Redactor::default()
+    }
+}
+
+/// What a [`Provider`] must know about one attempt, beyond the request.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The one bound that only the provider can apply, as only it knows when it is connected.
+    pub connect_timeout: EffectiveBound,
+    /// A key to use in place of the provider's own.
+    pub api_key: Option<Secret>,
+}
+
+/// The events of one streamed attempt.
+pub type ProviderStream = BoxStream<'static, Result<ProviderEvent>>;
+
+/// One item of a [`ProviderStream`].
+#[derive(Clone, Debug)]
+pub enum ProviderEvent {
+    /// An event for the caller. Deltas count as output.
+    Event(StreamEvent),
+    /// Bytes came that hold no event. They restart `timeout`, but not `stall_timeout`.
+    KeepAlive,
+    /// The model produced output that callers do not see, such as a signature or a provider-run tool's input. It
+    /// restarts `timeout` and `stall_timeout`, and leaves the attempt free to be retried.
+    Progress,
+}

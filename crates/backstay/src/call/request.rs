@@ -1,0 +1,143 @@
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{CallEvent, Control, Observer, Settings, ToolChoice, setting_setters};
+use crate::error::{Error, Result};
+use crate::model::{Message, ToolSpec};
+use crate::policy::bound_setters;
+
+/// What a model is asked. Clones share the messages, tools and settings.
+#[derive(Clone, Debug)]
+pub struct ChatRequest {
+    pub(crate) model: Arc<str>,
+    pub(crate) messages: Arc<Vec<Message>>,
+    pub(crate) tools: Arc<Vec<ToolSpec>>,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) control: Control,
+}
+
+impl ChatRequest {
+    /// Starts a request to `model`.
+    pub fn builder(model: impl Into<String>) -> ChatRequestBuilder {
+        ChatRequestBuilder(Self {
+            model: model.into().into(),
+            messages: Arc::default(),
+            tools: Arc::default(),
+            settings: Arc::default(),
+            control: Control::default(),
+        })
+    }
+
+    /// A request with one message from the user. It is checked when it is sent.
+    pub fn from_prompt(model: impl Into<String>, text: impl Into<String>) -> Self {
+        Self::builder(model).user(text).0
+    }
+
+    /// Reopens the request, to add to it.
+    pub fn into_builder(self) -> ChatRequestBuilder {
+        ChatRequestBuilder(self)
+    }
+
+    /// The model's name.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+
+    /// The conversation.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// The tools that the model may call.
+    pub fn tools(&self) -> &[ToolSpec] {
+        &self.tools
+    }
+
+    /// How the model should answer.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.model.trim().is_empty() {
+            return Err(Error::invalid_request("the model's name is empty"));
+        }
+        if self.messages.is_empty() {
+            return Err(Error::invalid_request("the request has no messages"));
+        }
+        self.control.overrides.validate()?;
+        self.settings.validate()
+    }
+}
+
+/// Builds a [`ChatRequest`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ChatRequestBuilder(ChatRequest);
+
+impl ChatRequestBuilder {
+    /// Adds instructions for the model.
+    pub fn system(self, text: impl Into<String>) -> Self {
+        self.message(Message::system(text))
+    }
+
+    /// Adds text from the user.
+    pub fn user(self, text: impl Into<String>) -> Self {
+        self.message(Message::user(text))
+    }
+
+    /// Adds a message.
+    pub fn message(self, message: Message) -> Self {
+        self.messages([message])
+    }
+
+    /// Adds messages.
+    pub fn messages(mut self, messages: impl IntoIterator<Item = Message>) -> Self {
+        Arc::make_mut(&mut self.0.messages).extend(messages);
+        self
+    }
+
+    /// Adds a tool that the model may call. The caller runs it; an agent does that for you.
+    pub fn tool(mut self, tool: ToolSpec) -> Self {
+        Arc::make_mut(&mut self.0.tools).push(tool);
+        self
+    }
+
+    /// Says whether the model must call a tool.
+    pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
+        self.settings_mut().tool_choice = Some(choice);
+        self
+    }
+
+    /// Stops the call when `token` fires.
+    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
+        self.0.control.token = Some(token);
+        self
+    }
+
+    /// Lets a stream start over after it has given output. The caller must then handle `StreamEvent::Restarted`.
+    pub fn allow_restarts(mut self) -> Self {
+        self.0.control.restarts = true;
+        self
+    }
+
+    /// Calls `observer` at each retry, wait, failover and breaker change. It must not block.
+    pub fn on_event(mut self, observer: impl Fn(&CallEvent) + Send + Sync + 'static) -> Self {
+        self.0.control.observer = Some(Observer(Arc::new(observer)));
+        self
+    }
+
+    setting_setters!();
+    bound_setters!(Request, 0.control.overrides);
+
+    /// Checks the request.
+    pub fn build(self) -> Result<ChatRequest> {
+        self.0.validate()?;
+        Ok(self.0)
+    }
+
+    fn settings_mut(&mut self) -> &mut Settings {
+        Arc::make_mut(&mut self.0.settings)
+    }
+}

@@ -1,0 +1,164 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Content, JsonObject, Part, ToolCall, ToolResult};
+
+/// One turn of a conversation. Clones share its content, so a long history is cheap to copy.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Message(Arc<Body>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Body {
+    role: Role,
+    parts: Vec<Part>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provider_options: Option<Box<JsonObject>>,
+}
+
+/// Who speaks in a [`Message`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Instructions for the model.
+    System,
+    /// The user.
+    User,
+    /// The model.
+    Assistant,
+    /// The results of the model's tool calls.
+    Tool,
+}
+
+/// The provider and model that wrote a message. Opaque parts go back only to them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The provider's name.
+    pub provider: String,
+    /// The model, as the request named it.
+    pub model: String,
+}
+
+/// Why the model stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// The answer is whole.
+    Stop,
+    /// It wants its tool calls answered.
+    ToolCalls,
+    /// The output was cut by a token limit.
+    Length,
+    /// It refused, or a filter blocked the output.
+    ContentFilter,
+    /// The provider paused the turn, and continues it when the message is sent back.
+    Paused,
+    /// The provider marked the turn as failed, as for a malformed call. Asking again often works.
+    Failed,
+    /// A reason that backstay does not know.
+    Other,
+}
+
+impl Message {
+    /// A message of any parts.
+    pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
+        Self(Arc::new(Body { role, parts: parts.into_iter().collect(), origin: None, provider_options: None }))
+    }
+
+    /// Instructions for the model.
+    pub fn system(text: impl Into<String>) -> Self {
+        Self::new(Role::System, [Part::text(text)])
+    }
+
+    /// Text from the user.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, [Part::text(text)])
+    }
+
+    /// Text from the model.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::new(Role::Assistant, [Part::text(text)])
+    }
+
+    /// The answer to one tool call.
+    pub fn tool_result(result: ToolResult) -> Self {
+        Self::new(Role::Tool, [result.into()])
+    }
+
+    /// Says who wrote it. With `None`, its signatures and other opaque state are sent to nobody.
+    pub fn with_origin(mut self, origin: Option<Origin>) -> Self {
+        self.body_mut().origin = origin;
+        self
+    }
+
+    /// Sets the extra JSON that is merged into this message on the wire.
+    pub fn with_provider_options(mut self, options: JsonObject) -> Self {
+        self.body_mut().provider_options = Some(Box::new(options));
+        self
+    }
+
+    /// Who speaks.
+    pub fn role(&self) -> Role {
+        self.0.role
+    }
+
+    /// Its parts, in order.
+    pub fn parts(&self) -> &[Part] {
+        &self.0.parts
+    }
+
+    /// Its parts, to edit. Clones of the message keep what they had.
+    pub fn parts_mut(&mut self) -> &mut Vec<Part> {
+        &mut self.body_mut().parts
+    }
+
+    /// The provider and model that wrote it.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.0.origin.as_ref()
+    }
+
+    /// The extra JSON that is merged into it on the wire.
+    pub fn provider_options(&self) -> Option<&JsonObject> {
+        self.0.provider_options.as_deref()
+    }
+
+    /// Its text parts, joined.
+    pub fn text(&self) -> String {
+        self.contents().filter_map(|c| if let Content::Text(text) = c { Some(text.as_str()) } else { None }).collect()
+    }
+
+    /// Its reasoning parts, joined.
+    pub fn reasoning(&self) -> String {
+        self.contents().filter_map(|c| if let Content::Reasoning(t) = c { Some(t.as_str()) } else { None }).collect()
+    }
+
+    /// The tool calls in it.
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.contents().filter_map(|c| if let Content::ToolCall(call) = c { Some(call) } else { None })
+    }
+
+    /// The tool results in it.
+    pub fn tool_results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.contents().filter_map(|c| if let Content::ToolResult(result) = c { Some(result) } else { None })
+    }
+
+    fn contents(&self) -> impl Iterator<Item = &Content> {
+        self.parts().iter().map(|part| &part.content)
+    }
+
+    /// Every edit goes through here.
+    fn body_mut(&mut self) -> &mut Body {
+        Arc::make_mut(&mut self.0)
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message").field("role", &self.role()).field("parts", &self.parts()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,183 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+/// What stands where a secret was.
+pub(crate) const REDACTED: &str = "[redacted]";
+
+/// A key or a private value. It cannot be printed or serialised.
+#[derive(Clone)]
+pub struct Secret(Arc<SecretString>);
+
+impl Secret {
+    /// The value itself.
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl From<String> for Secret {
+    fn from(value: String) -> Self {
+        Self(Arc::new(value.into()))
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(value: &str) -> Self {
+        value.to_owned().into()
+    }
+}
+
+impl From<&String> for Secret {
+    fn from(value: &String) -> Self {
+        value.as_str().into()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(REDACTED)
+    }
+}
+
+/// Removes known secrets from text, in their plain, JSON-escaped and percent-encoded spellings.
+#[derive(Clone, Debug, Default)]
+pub struct Redactor {
+    /// Longest first, so that a secret which contains another goes whole.
+    spellings: Arc<[Secret]>,
+}
+
+impl Redactor {
+    /// Local servers take placeholders such as `ollama` for keys. Those are words, and removing them would garble text.
+    const SHORTEST_KEY: usize = 12;
+
+    /// Also removes this private value, however short.
+    pub fn with_value(&self, secret: &str) -> Self {
+        self.with_spellings(spellings(secret).into_iter().filter(|text| !text.is_empty()).map(Secret::from))
+    }
+
+    /// Also removes this key, unless it is too short to be more than a placeholder.
+    pub fn with_key(&self, key: &str) -> Self {
+        if key.len() < Self::SHORTEST_KEY { self.clone() } else { self.with_value(key) }
+    }
+
+    /// Removes what either redactor does.
+    pub fn and(&self, other: &Self) -> Self {
+        match (self.is_empty(), other.is_empty()) {
+            (_, true) => self.clone(),
+            (true, _) => other.clone(),
+            _ => self.with_spellings(other.spellings.iter().cloned()),
+        }
+    }
+
+    /// Whether it knows no secret.
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// `text` without the secrets. Borrowed if it held none.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut text = Cow::Borrowed(text);
+        for spelling in self.spellings.iter().map(Secret::expose) {
+            if text.contains(spelling) {
+                text = Cow::Owned(text.replace(spelling, REDACTED));
+            }
+        }
+        text
+    }
+
+    /// Removes the secrets in place, and says whether there were any.
+    pub fn redact_string(&self, text: &mut String) -> bool {
+        let Cow::Owned(clean) = self.redact(text) else { return false };
+        *text = clean;
+        true
+    }
+
+    /// Removes the secrets from every key, string and number in `value`, and says whether there were any.
+    pub fn redact_json(&self, value: &mut Value) -> bool {
+        match value {
+            _ if self.is_empty() => false,
+            Value::Null | Value::Bool(_) => false,
+            Value::String(text) => self.redact_string(text),
+            Value::Number(number) => {
+                let mut text = number.to_string();
+                self.redact_string(&mut text).then(|| *value = Value::String(text)).is_some()
+            }
+            Value::Array(items) => items.iter_mut().fold(false, |found, item| self.redact_json(item) | found),
+            Value::Object(fields) => {
+                let in_keys = fields.keys().any(|key| matches!(self.redact(key), Cow::Owned(_)));
+                if in_keys {
+                    let clean = |(key, field): (String, Value)| (self.redact(&key).into_owned(), field);
+                    *fields = std::mem::take(fields).into_iter().map(clean).collect();
+                }
+                fields.values_mut().fold(in_keys, |found, field| self.redact_json(field) | found)
+            }
+        }
+    }
+
+    fn with_spellings(&self, more: impl Iterator<Item = Secret>) -> Self {
+        let mut all: Vec<Secret> = self.spellings.iter().cloned().chain(more).collect();
+        all.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
+        all.dedup_by(|a, b| a.expose() == b.expose());
+        Self { spellings: all.into() }
+    }
+}
+
+/// The ways that common encoders write `secret`: once, and for JSON inside JSON, twice.
+fn spellings(secret: &str) -> Vec<String> {
+    let escapes: [fn(char) -> bool; 3] = [
+        |_| false,
+        |c| !c.is_ascii(),                // Python
+        |c| matches!(c, '<' | '>' | '&'), // Go
+    ];
+    let mut all = vec![secret.to_owned(), percent_encoded(secret)];
+    for as_unicode in escapes {
+        let once = json_escaped(secret, as_unicode);
+        let slashed = once.replace('/', "\\/"); // PHP
+        all.extend([json_escaped(&once, as_unicode), json_escaped(&slashed, as_unicode), slashed, once]);
+    }
+    all
+}
+
+fn json_escaped(text: &str, as_unicode: fn(char) -> bool) -> String {
+    let quoted = Value::from(text).to_string();
+    let inner = quoted.get(1..quoted.len() - 1).unwrap_or_default();
+    let unicode = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    inner.chars().map(|c| if as_unicode(c) { unicode(c) } else { String::from(c) }).collect()
+}
+
+fn percent_encoded(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_common_spelling_goes() {
+        let redactor = Redactor::default().with_value("pä\"s/s&");
+        for echo in ["pä\"s/s&", r#"pä\"s/s&"#, r#"p\u00e4\"s\/s&"#, r#"pä\\\"s/s&"#, r#"pä\"s/s\u0026"#] {
+            assert_eq!(redactor.redact(&format!("<{echo}>")), "<[redacted]>", "{echo}");
+        }
+        assert_eq!(redactor.redact("?p=p%C3%A4%22s%2Fs%26"), "?p=[redacted]");
+    }
+
+    #[test]
+    fn a_placeholder_key_leaves_text_alone() {
+        assert_eq!(Redactor::default().with_key("ollama").redact("run ollama serve"), "run ollama serve");
+    }
+
+    #[test]
+    fn json_loses_secrets_in_keys_strings_and_numbers() {
+        let mut value = json!({"4711": [4711, "pin 4711"], "other": 1});
+        assert!(Redactor::default().with_value("4711").redact_json(&mut value));
+        assert_eq!(value, json!({"[redacted]": ["[redacted]", "pin [redacted]"], "other": 1}));
+    }
+}
