@@ -1,9 +1,23 @@
 //! LLM calls and tool-using agents for production.
 
+pub mod agent;
 pub mod call;
+pub mod client;
 pub mod error;
+#[cfg(all(doctest, feature = "mcp", feature = "testing", feature = "web"))]
+mod manual;
 pub mod model;
 pub mod policy;
+pub mod providers;
+#[cfg(feature = "schedule")]
+pub mod schedule;
+#[cfg(feature = "store")]
+pub mod store;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+pub mod tool;
+mod transport;
+mod wire;
 
 pub use call::{ChatRequest, ChatResponse, Provider, StreamEvent};
 pub use error::{Error, ErrorCode, Result, is_retryable};

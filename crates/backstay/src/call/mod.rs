@@ -6,6 +6,7 @@ mod event;
 mod provider;
 mod request;
 mod response;
+mod schema;
 mod settings;
 
 pub(crate) use control::{Control, Observer};
@@ -14,5 +15,6 @@ pub use event::{CallEvent, StreamEvent};
 pub use provider::{Attempt, Provider, ProviderEvent, ProviderStream};
 pub use request::{ChatRequest, ChatRequestBuilder};
 pub use response::ChatResponse;
+pub(crate) use schema::Schema;
 pub(crate) use settings::setting_setters;
 pub use settings::{OutputSchema, ReasoningEffort, Settings, ToolChoice};

@@ -204,9 +204,9 @@ pub fn is_retryable(error: &(dyn StdError + 'static)) -> bool {
     if let Some(ours) = chain().find_map(|link| link.downcast_ref::<Error>()) {
         return ours.retryable;
     }
-    chain().filter_map(|link| link.downcast_ref::<io::Error>()).any(|io| {
-        matches!(io.kind(), TimedOut | ConnectionReset | ConnectionAborted | ConnectionRefused | BrokenPipe)
-    })
+    chain()
+        .filter_map(|link| link.downcast_ref::<io::Error>())
+        .any(|io| matches!(io.kind(), TimedOut | ConnectionReset | ConnectionAborted | ConnectionRefused | BrokenPipe))
 }
 
 /// An I/O error's `source()` skips the error that it wraps.

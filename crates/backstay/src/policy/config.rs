@@ -57,7 +57,8 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
             .and_then(Duration::try_from)
             .ok(),
     };
-    duration.ok_or_else(|| Error::configuration(format!("{text:?} is not a duration: write seconds, or like 90s or 2m")))
+    duration
+        .ok_or_else(|| Error::configuration(format!("{text:?} is not a duration: write seconds, or like 90s or 2m")))
 }
 
 #[cfg(test)]
@@ -71,7 +72,8 @@ mod tests {
 
     #[test]
     fn a_variable_takes_seconds_or_units() {
-        for (text, secs) in [("90", 90.0), (" 0.5 ", 0.5), ("90s", 90.0), ("2M", 120.0), ("250ms", 0.25), ("1d", 864e2)] {
+        for (text, secs) in [("90", 90.0), (" 0.5 ", 0.5), ("90s", 90.0), ("2M", 120.0), ("250ms", 0.25), ("1d", 864e2)]
+        {
             let bound = with_timeout(text).unwrap().timeouts().get(Bound::Wire);
             assert_eq!((bound.value.as_secs_f64(), bound.source), (secs, BoundSource::Environment), "{text}");
         }

@@ -1,0 +1,1 @@
+//! Agents: a bounded loop of model calls and tool calls.

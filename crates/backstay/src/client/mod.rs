@@ -1,0 +1,1 @@
+//! One call: attempts, retries, fallbacks, structured output and embeddings.

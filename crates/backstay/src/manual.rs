@@ -1,0 +1,11 @@
+//! Compiles the code in the manual, by making each page a doctest.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../../", $path))]
+        mod $name {}
+    )*};
+}
+
+pages! {
+}

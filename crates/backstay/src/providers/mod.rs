@@ -1,0 +1,1 @@
+//! The named clients and the presets of compatible servers.

@@ -1,0 +1,1 @@
+//! A kit for testing code that uses backstay, with no key and no network.

@@ -1,0 +1,1 @@
+//! Tools: their definition, validation and execution.

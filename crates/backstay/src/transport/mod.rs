@@ -1,0 +1,1 @@
+//! The `Provider` that speaks HTTP, once for all protocols.

@@ -1,0 +1,1 @@
+//! The protocols: requests to bytes, and bytes to events and errors. No I/O.
