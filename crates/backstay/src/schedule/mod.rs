@@ -1,1 +1,5 @@
-//! Jobs that run on a schedule.
+//! Jobs on a schedule.
+
+mod cron;
+
+pub use cron::Cron;

@@ -1,0 +1,232 @@
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::error::{Error, ErrorCode, Result, is_retryable};
+use crate::model::seconds;
+
+/// Any error, as the user's own code returns it.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// How the wait grows from one attempt to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Backoff {
+    /// `base` before every attempt.
+    #[default]
+    Constant,
+    /// `base × (n − 1)` before attempt n.
+    Linear,
+    /// `base × factor^(n − 2)` before attempt n.
+    Exponential,
+}
+
+/// When and how often a job's fire, or any async code, is tried again. The default makes one attempt.
+///
+/// It serialises, unless it holds a predicate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "RetryBuilder")]
+pub struct Retry(RetryBuilder);
+
+/// Builds a [`Retry`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+#[must_use]
+pub struct RetryBuilder {
+    max_attempts: u32,
+    backoff: Backoff,
+    #[serde(rename = "base_secs", with = "seconds")]
+    base: Duration,
+    factor: f64,
+    #[serde(rename = "max_delay_secs", with = "seconds")]
+    max_delay: Duration,
+    retry_on: Option<Vec<ErrorCode>>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    predicate: Option<Predicate>,
+}
+
+#[derive(Clone)]
+struct Predicate(Arc<dyn Fn(&Error) -> bool + Send + Sync>);
+
+impl Retry {
+    /// Starts from the defaults.
+    pub fn builder() -> RetryBuilder {
+        RetryBuilder::default()
+    }
+
+    /// The most attempts, the first included.
+    pub fn max_attempts(&self) -> u32 {
+        self.0.max_attempts
+    }
+
+    /// The back-off before attempt `attempt`, counted from 1, capped at `max_delay`.
+    pub fn delay_before(&self, attempt: u32) -> Duration {
+        let RetryBuilder { backoff, base, factor, max_delay, .. } = self.0;
+        let Some(earlier_retries) = attempt.checked_sub(2).filter(|_| !base.is_zero()) else { return Duration::ZERO };
+        let uncapped = match backoff {
+            Backoff::Constant => base,
+            Backoff::Linear => base.saturating_mul(earlier_retries + 1),
+            Backoff::Exponential => {
+                Duration::try_from_secs_f64(base.as_secs_f64() * factor.powf(earlier_retries.into()))
+                    .unwrap_or(max_delay)
+            }
+        };
+        uncapped.min(max_delay)
+    }
+
+    /// The wait after attempt `attempt` failed with `error`, or `None` if that was the last. The wait is never shorter
+    /// than the provider's hint.
+    pub fn delay_after(&self, attempt: u32, error: &Error) -> Option<Duration> {
+        (attempt < self.0.max_attempts && self.covers(error))
+            .then(|| self.delay_before(attempt + 1).max(error.retry_after().unwrap_or_default()))
+    }
+
+    fn covers(&self, error: &Error) -> bool {
+        match (&self.0.predicate, &self.0.retry_on) {
+            (Some(predicate), _) => predicate.0(error),
+            (None, Some(codes)) => codes.contains(&error.code),
+            (None, None) => error.retryable,
+        }
+    }
+
+    /// Runs `operation` until it succeeds or the policy gives up, and returns the last error.
+    ///
+    /// An error from outside backstay becomes the `source()` of an [`Error`]. Its code is that of a backstay error in
+    /// its chain; else `Timeout` or `Transport` for a timed-out or broken connection; else `ToolExecutionFailed`.
+    pub async fn run<T, E, Fut>(&self, mut operation: impl FnMut() -> Fut) -> Result<T>
+    where
+        Fut: Future<Output = Result<T, E>>,
+        E: Into<BoxError>,
+    {
+        let mut attempt = 1;
+        loop {
+            let error = match operation().await {
+                Ok(value) => return Ok(value),
+                Err(error) => adopt(error.into()),
+            };
+            tokio::time::sleep(self.delay_after(attempt, &error).ok_or(error)?).await;
+            attempt += 1;
+        }
+    }
+}
+
+/// Gives any error a code, as [`Retry::run`] describes.
+pub(crate) fn adopt(error: BoxError) -> Error {
+    let foreign = match error.downcast::<Error>() {
+        Ok(ours) => return *ours,
+        Err(foreign) => foreign,
+    };
+    let outermost: &(dyn StdError + 'static) = &*foreign;
+    let chain = || std::iter::successors(Some(outermost), |&link| link.source());
+    let timed_out = || chain().filter_map(|link| link.downcast_ref()).map(io::Error::kind).any(is_time_out);
+    let mut adopted = match chain().find_map(|link| link.downcast_ref::<Error>()) {
+        Some(ours) => ours.clone(),
+        None if timed_out() => Error::new(ErrorCode::Timeout, ""),
+        None if is_retryable(outermost) => Error::new(ErrorCode::Transport, ""),
+        None => Error::new(ErrorCode::ToolExecutionFailed, ""),
+    };
+    adopted.message = foreign.to_string();
+    adopted.with_source(foreign)
+}
+
+fn is_time_out(kind: io::ErrorKind) -> bool {
+    kind == io::ErrorKind::TimedOut
+}
+
+impl RetryBuilder {
+    /// The most attempts, the first included. The default is 1.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.max_attempts = attempts;
+        self
+    }
+
+    /// How the wait grows. The default is `Constant`.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
+        self
+    }
+
+    /// The wait before the second attempt. The default is 5 s.
+    pub fn base(mut self, base: Duration) -> Self {
+        self.base = base;
+        self
+    }
+
+    /// What `Exponential` multiplies each wait by. The default is 2.
+    pub fn factor(mut self, factor: f64) -> Self {
+        self.factor = factor;
+        self
+    }
+
+    /// The longest back-off. A provider's hint may be longer. The default is 10 minutes.
+    pub fn max_delay(mut self, max_delay: Duration) -> Self {
+        self.max_delay = max_delay;
+        self
+    }
+
+    /// Retries only these codes. The default is every retryable error.
+    pub fn retry_on(mut self, codes: impl IntoIterator<Item = ErrorCode>) -> Self {
+        (self.retry_on, self.predicate) = (Some(codes.into_iter().collect()), None);
+        self
+    }
+
+    /// Retries the errors that `predicate` accepts, in place of a list of codes.
+    pub fn retry_if(mut self, predicate: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
+        (self.retry_on, self.predicate) = (None, Some(Predicate(Arc::new(predicate))));
+        self
+    }
+
+    /// Checks the policy. One that could not work is a `Configuration` error.
+    pub fn build(self) -> Result<Retry> {
+        let hopeless = |code: &&ErrorCode| matches!(code, ErrorCode::Configuration | ErrorCode::InvalidRequest);
+        let fault = if self.max_attempts == 0 {
+            "max_attempts counts the first attempt, so it is at least 1".to_owned()
+        } else if !(self.factor.is_finite() && self.factor > 0.0) {
+            format!("factor must be positive and finite, not {}", self.factor)
+        } else if let Some(code) = self.retry_on.iter().flatten().find(hopeless) {
+            format!("retry_on cannot hold {code}, as the same attempt would fail in the same way")
+        } else {
+            return Ok(Retry(self));
+        };
+        Err(Error::configuration(format!("retry: {fault}")))
+    }
+}
+
+impl Default for RetryBuilder {
+    fn default() -> Self {
+        Self {
+            max_attempts: 1,
+            backoff: Backoff::Constant,
+            base: Duration::from_secs(5),
+            factor: 2.0,
+            max_delay: Duration::from_secs(600),
+            retry_on: None,
+            predicate: None,
+        }
+    }
+}
+
+impl TryFrom<RetryBuilder> for Retry {
+    type Error = Error;
+
+    fn try_from(builder: RetryBuilder) -> Result<Self> {
+        builder.build()
+    }
+}
+
+impl fmt::Debug for Predicate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Predicate")
+    }
+}
+
+/// Leaving the predicate out would give a policy that retries other errors.
+impl Serialize for Predicate {
+    fn serialize<S: Serializer>(&self, _: S) -> Result<S::Ok, S::Error> {
+        Err(serde::ser::Error::custom("a Retry with a predicate cannot be serialised; give it a list of codes"))
+    }
+}
