@@ -22,5 +22,7 @@ mod wire;
 pub use call::{ChatRequest, ChatResponse, Provider, StreamEvent};
 pub use error::{Error, ErrorCode, Result, is_retryable};
 pub use model::{Bound, FinishReason, Message, Usage};
-pub use policy::Config;
+pub use policy::{Backoff, Config, Retry};
+#[cfg(feature = "store")]
+pub use store::Store;
 pub use tokio_util::sync::CancellationToken;
