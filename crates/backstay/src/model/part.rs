@@ -135,12 +135,22 @@ pub struct ToolResult {
     /// `content` is only the start of what the tool gave.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
+    /// The arguments that the tool ran with, where a person changed the model's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited_arguments: Option<Box<Value>>,
 }
 
 impl ToolResult {
     /// An answer to `call`.
     pub fn new(call: &ToolCall, status: ResultStatus, content: impl Into<String>) -> Self {
-        Self { call_id: call.id.clone(), name: call.name.clone(), content: content.into(), status, cut: false }
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            content: content.into(),
+            status,
+            cut: false,
+            edited_arguments: None,
+        }
     }
 
     /// Whether the model should read it as a failure.
