@@ -19,7 +19,8 @@ pub mod tool;
 mod transport;
 mod wire;
 
-pub use call::{ChatRequest, ChatResponse, Provider, StreamEvent};
+pub use call::{CallEvent, ChatRequest, ChatResponse, Provider, StreamEvent};
+pub use client::{ChatStream, Client};
 pub use error::{Error, ErrorCode, Result, is_retryable};
 pub use model::{Bound, FinishReason, Message, Usage};
 pub use policy::{Backoff, Config, Retry};

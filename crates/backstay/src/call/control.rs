@@ -29,6 +29,13 @@ pub(crate) struct Control {
 #[derive(Clone)]
 pub(crate) struct Observer(pub(crate) Arc<dyn Fn(&CallEvent) + Send + Sync>);
 
+impl Observer {
+    pub(crate) fn notify(&self, event: &CallEvent) {
+        // The panic hook has reported a panic, and a broken dashboard is no reason to lose an answer.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| (self.0)(event)));
+    }
+}
+
 impl fmt::Debug for Observer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Observer")

@@ -1,6 +1,10 @@
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
-use super::Control;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::{CallEvent, Control, Observer};
+use crate::error::{Error, Result};
 use crate::model::{JsonObject, Usage};
 use crate::policy::bound_setters;
 
@@ -31,7 +35,38 @@ impl EmbedRequest {
         }
     }
 
+    /// Asks for vectors of this length.
+    pub fn dimensions(mut self, length: u32) -> Self {
+        self.dimensions = Some(length);
+        self
+    }
+
+    /// Stops the call when `token` fires.
+    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
+        self.control.token = Some(token);
+        self
+    }
+
+    /// Calls `observer` at each retry, wait and breaker change, and at the end. It must not block.
+    pub fn on_event(mut self, observer: impl Fn(&CallEvent) + Send + Sync + 'static) -> Self {
+        self.control.observer = Some(Observer(Arc::new(observer)));
+        self
+    }
+
     bound_setters!(Request, control.overrides);
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.model.trim().is_empty() {
+            return Err(Error::invalid_request("the model's name is empty"));
+        }
+        if let Some(index) = self.inputs.iter().position(String::is_empty) {
+            return Err(Error::invalid_request(format!("the text at index {index} is empty, and has no embedding")));
+        }
+        if self.dimensions == Some(0) {
+            return Err(Error::invalid_request("dimensions must be above zero"));
+        }
+        self.control.overrides.validate()
+    }
 }
 
 /// The embeddings of an [`EmbedRequest`].

@@ -1,10 +1,8 @@
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use super::ChatResponse;
 use crate::error::Error;
-use crate::model::{Origin, ToolCall, Usage, seconds};
+use crate::model::{ToolCall, Usage};
 
 /// One event of a streamed reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,31 +47,5 @@ pub enum StreamEvent {
     Done {
         /// The same response that `generate` would give.
         response: Box<ChatResponse>,
-    },
-}
-
-/// Something that backstay did to keep a call alive.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum CallEvent {
-    /// An attempt failed, and another follows after a wait.
-    Retry {
-        /// The number of the coming attempt, the first being 1.
-        attempt: u32,
-        /// The wait before it.
-        #[serde(rename = "wait_secs", with = "seconds")]
-        wait: Duration,
-        /// Why the last one failed.
-        error: Error,
-    },
-    /// The call moves on to a fallback.
-    Failover {
-        /// Who failed.
-        from: Origin,
-        /// Who is asked next.
-        to: Origin,
-        /// The failure.
-        error: Error,
     },
 }

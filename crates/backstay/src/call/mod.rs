@@ -1,5 +1,6 @@
 //! One model call: its request, response and events, and the [`Provider`] that performs an attempt.
 
+mod call_event;
 mod control;
 mod embed;
 mod event;
@@ -9,9 +10,10 @@ mod response;
 mod schema;
 mod settings;
 
+pub use call_event::{CallEvent, Operation, WaitReason};
 pub(crate) use control::{Control, Observer};
 pub use embed::{EmbedRequest, EmbedResponse};
-pub use event::{CallEvent, StreamEvent};
+pub use event::StreamEvent;
 pub use provider::{Attempt, Provider, ProviderEvent, ProviderStream};
 pub use request::{ChatRequest, ChatRequestBuilder};
 pub use response::ChatResponse;

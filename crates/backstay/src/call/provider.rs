@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 
@@ -29,6 +31,11 @@ pub trait Provider: Send + Sync + 'static {
         usize::MAX
     }
 
+    /// How many bytes of text one embedding request may hold. A single longer text is sent alone.
+    fn max_embed_bytes(&self) -> usize {
+        usize::MAX
+    }
+
     /// What `usage` costs on `model` in US dollars, if the price is known.
     fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
         let _ = (model, usage);
@@ -38,6 +45,40 @@ pub trait Provider: Send + Sync + 'static {
     /// Knows the provider's credentials, so that the client can keep them out of errors and output.
     fn redactor(&self) -> Redactor {
         Redactor::default()
+    }
+}
+
+impl<P: Provider + ?Sized> Provider for Arc<P> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn generate<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ChatResponse>> {
+        (**self).generate(request, attempt)
+    }
+
+    fn stream<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ProviderStream>> {
+        (**self).stream(request, attempt)
+    }
+
+    fn embed<'a>(&'a self, request: &'a EmbedRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<EmbedResponse>> {
+        (**self).embed(request, attempt)
+    }
+
+    fn max_embed_inputs(&self) -> usize {
+        (**self).max_embed_inputs()
+    }
+
+    fn max_embed_bytes(&self) -> usize {
+        (**self).max_embed_bytes()
+    }
+
+    fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
+        (**self).cost(model, usage)
+    }
+
+    fn redactor(&self) -> Redactor {
+        (**self).redactor()
     }
 }
 

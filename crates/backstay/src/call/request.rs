@@ -59,6 +59,27 @@ impl ChatRequest {
         &self.settings
     }
 
+    /// The same request for a fallback. Extra JSON that was meant for another provider would be refused, so it goes.
+    pub(crate) fn for_fallback(&self, model: Arc<str>, same_provider: bool) -> Self {
+        let mut request = Self { model, ..self.clone() };
+        if same_provider {
+            return request;
+        }
+        if !request.settings.provider_options.is_empty() {
+            Arc::make_mut(&mut request.settings).provider_options.clear();
+        }
+        for message in Arc::make_mut(&mut request.messages) {
+            if message.parts().iter().any(|part| part.provider_options.is_some()) {
+                message.parts_mut().iter_mut().for_each(|part| part.provider_options = None);
+            }
+            if message.provider_options().is_some() {
+                let plain = Message::new(message.role(), message.parts().iter().cloned());
+                *message = plain.with_origin(message.origin().cloned());
+            }
+        }
+        request
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         if self.model.trim().is_empty() {
             return Err(Error::invalid_request("the model's name is empty"));
@@ -122,7 +143,7 @@ impl ChatRequestBuilder {
         self
     }
 
-    /// Calls `observer` at each retry, wait, failover and breaker change. It must not block.
+    /// Calls `observer` at each retry, wait, failover and breaker change, and at the end. It must not block.
     pub fn on_event(mut self, observer: impl Fn(&CallEvent) + Send + Sync + 'static) -> Self {
         self.0.control.observer = Some(Observer(Arc::new(observer)));
         self

@@ -11,6 +11,7 @@ pub(crate) use bound::seconds;
 pub use bound::{Bound, BoundSource, EffectiveBound};
 pub use message::{FinishReason, Message, Origin, Role};
 pub use part::{Content, File, FileSource, JsonObject, Part, ResultStatus, ToolCall, ToolResult};
+pub(crate) use secret::REDACTED;
 pub use secret::{Redactor, Secret};
 pub use tool_spec::ToolSpec;
 pub use usage::Usage;

@@ -118,6 +118,11 @@ impl Redactor {
         }
     }
 
+    /// Every text that it removes, longest first.
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.spellings.iter().map(Secret::expose)
+    }
+
     fn with_spellings(&self, more: impl Iterator<Item = Secret>) -> Self {
         let mut all: Vec<Secret> = self.spellings.iter().cloned().chain(more).collect();
         all.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));

@@ -22,6 +22,10 @@ impl Deadline {
         Self { at: Instant::now() + left.min(super::timeouts::LONGEST), bound }
     }
 
+    pub(crate) fn starting_at(start: Instant, bound: EffectiveBound) -> Self {
+        Self { at: start + bound.value.min(super::timeouts::LONGEST), bound }
+    }
+
     /// Whichever comes first; on a tie, `self`.
     pub fn earlier(self, other: impl Into<Option<Self>>) -> Self {
         other.into().filter(|other| other.at < self.at).unwrap_or(self)

@@ -1,17 +1,27 @@
 //! The rules that bound work: time-outs, deadlines, back-off, the breaker, rate limits and budgets.
 
+mod backoff;
+mod breaker;
 mod budget;
 mod clock;
 mod config;
 mod deadline;
+mod health;
+mod limiter;
 mod retry;
+mod retry_budget;
 mod timeouts;
 
+pub(crate) use backoff::backoff;
+pub(crate) use breaker::BreakerRule;
+pub use breaker::BreakerState;
 pub(crate) use budget::Meter;
 pub use budget::{Budget, Spend};
 pub use clock::Clock;
 pub use config::{Config, parse_duration};
 pub use deadline::Deadline;
+pub(crate) use health::{HealthByModel, SharedHealth};
+pub(crate) use limiter::{Limiter, Permit, RateLimits};
 #[cfg(feature = "schedule")]
 pub(crate) use retry::adopt;
 pub use retry::{Backoff, BoxError, Retry, RetryBuilder};

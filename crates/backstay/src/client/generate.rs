@@ -1,0 +1,102 @@
+//! Whole replies, and the steps that streams share with them.
+
+use std::borrow::Cow;
+
+use super::call::{Call, Next};
+use super::{Client, echo, span};
+use crate::call::{ChatRequest, ChatResponse, Operation};
+use crate::error::{Error, ErrorCode, Result};
+use crate::model::{Content, FinishReason, Redactor};
+
+impl Client {
+    /// Asks for a whole reply. Check its `finish_reason`: an answer cut by a token limit or a filter says so there.
+    pub async fn generate(&self, request: ChatRequest) -> Result<ChatResponse> {
+        let mut call = Call::chat(self, &request)?;
+        loop {
+            call.admit(&|| estimate_tokens(&request)).await?;
+            let (request, attempt) = (call.routed(&request), call.attempt());
+            let work = async { call.provider().generate(&request, &attempt).await };
+            let (error, next) = match call.perform("the provider did not answer", work).await {
+                Ok(mut response) => match call.accept(&mut response, &call.redactor()) {
+                    Ok(()) => return Ok(response),
+                    Err(rejection) => rejection,
+                },
+                Err(error) => (error, Next::AsClassified),
+            };
+            call.recover(error, next)?;
+        }
+    }
+}
+
+impl Call {
+    pub(super) fn chat(client: &Client, request: &ChatRequest) -> Result<Self> {
+        request.validate()?;
+        let call = Self::start(client, Operation::Chat, &request.model, &request.control);
+        span::record_request(call.span(), request, call.traces_content().then(|| call.redactor()));
+        Ok(call)
+    }
+
+    /// The request as the provider whose turn it is must see it.
+    pub(super) fn routed<'a>(&self, request: &'a ChatRequest) -> Cow<'a, ChatRequest> {
+        match self.fallback() {
+            Some((model, same_provider)) => Cow::Owned(request.for_fallback(model, same_provider)),
+            None => Cow::Borrowed(request),
+        }
+    }
+
+    /// Ends the call with `response`, once that is clean and fit to hand on.
+    pub(super) fn accept(&mut self, response: &mut ChatResponse, redactor: &Redactor) -> Result<(), (Error, Next)> {
+        echo::redact_response(response, redactor);
+        if matches!(response.finish_reason, FinishReason::Length | FinishReason::ContentFilter) {
+            drop_tool_calls(response);
+        }
+        if let Some((message, next)) = flaw(response).filter(|_| !self.in_run()) {
+            let mut error = Error::new(ErrorCode::InvalidResponse, message);
+            error.request_id = response.request_id.take();
+            error.context.finish_reason = response.raw_finish_reason.take();
+            error.context.partial_text =
+                Some(std::mem::take(&mut response.output_text)).filter(|text| !text.is_empty());
+            error.context.usage = Some(response.usage);
+            return Err((error, next));
+        }
+        span::record_response(self.span(), response, self.traces_content().then_some(redactor));
+        response.usage = self.succeeded(response.usage);
+        Ok(())
+    }
+}
+
+/// What makes a reply unfit for a caller who, unlike an agent, cannot take it up with the model.
+fn flaw(response: &ChatResponse) -> Option<(String, Next)> {
+    if response.finish_reason == FinishReason::Failed {
+        let reason = response.raw_finish_reason.as_deref().unwrap_or("no reason given");
+        return Some((format!("the provider marked the model's turn as failed: {reason}"), Next::AskAgain));
+    }
+    let garbled = response.tool_calls.iter().find(|call| call.arguments.is_string())?;
+    Some((format!("the model's arguments for {} are not valid JSON", garbled.name), Next::AsClassified))
+}
+
+fn drop_tool_calls(response: &mut ChatResponse) {
+    if !std::mem::take(&mut response.tool_calls).is_empty() {
+        response.message.parts_mut().retain(|part| !matches!(part.content, Content::ToolCall(_)));
+    }
+}
+
+/// What a request is charged against `tokens_per_minute` until its usage is known.
+pub(super) fn estimate_tokens(request: &ChatRequest) -> u64 {
+    const BYTES_PER_FILE: usize = 6000;
+    const BYTES_PER_SCHEMA: usize = 400;
+    let part = |content: &Content| match content {
+        Content::Text(text) | Content::Reasoning(text) | Content::ProviderItem(text) => text.len(),
+        Content::ToolCall(call) => call.name.len() + call.arguments.to_string().len(),
+        Content::ToolResult(result) => result.content.len(),
+        Content::File(_) => BYTES_PER_FILE,
+    };
+    let parts = request.messages().iter().flat_map(|message| message.parts()).map(|each| part(&each.content));
+    let tools = request.tools().iter().map(|tool| tool.description.len() + BYTES_PER_SCHEMA);
+    tokens_in(parts.chain(tools).sum()) + u64::from(request.settings().max_output_tokens.unwrap_or(0))
+}
+
+/// English runs to about four bytes a token.
+pub(super) fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
