@@ -21,9 +21,11 @@ mod wire;
 
 pub use call::{CallEvent, ChatRequest, ChatResponse, Provider, StreamEvent};
 pub use client::{ChatStream, Client};
+pub use agent::{Agent, AgentEvent, AgentRun, Decision, Outcome, ToolErrorPolicy};
 pub use error::{Error, ErrorCode, Result, is_retryable};
 pub use model::{Bound, FinishReason, Message, Usage};
-pub use policy::{Backoff, Config, Retry};
+pub use policy::{Backoff, Budget, Config, Retry};
 #[cfg(feature = "store")]
 pub use store::Store;
 pub use tokio_util::sync::CancellationToken;
+pub use tool::{Tool, ToolContext, ToolError, tool};

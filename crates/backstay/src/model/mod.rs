@@ -1,6 +1,7 @@
 //! Plain data: messages, usage, tool descriptions, secrets and the names of bounds.
 
 mod bound;
+mod digest;
 mod message;
 mod part;
 mod secret;
@@ -9,6 +10,7 @@ mod usage;
 
 pub(crate) use bound::seconds;
 pub use bound::{Bound, BoundSource, EffectiveBound};
+pub use digest::Digest;
 pub use message::{FinishReason, Message, Origin, Role};
 pub use part::{Content, File, FileSource, JsonObject, Part, ResultStatus, ToolCall, ToolResult};
 pub(crate) use secret::REDACTED;

@@ -1,1 +1,34 @@
 //! Tools: their definition, validation and execution.
+//!
+//! ```
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Sum {
+//!     a: i64,
+//!     b: i64,
+//! }
+//!
+//! let add = backstay::tool("add").description("Add two numbers").idempotent().execute(|sum: Sum| async move {
+//!     sum.a.saturating_add(sum.b)
+//! });
+//! assert_eq!(add.name(), "add");
+//! ```
+
+mod child;
+mod command;
+mod context;
+mod definition;
+mod handler;
+mod invoke;
+mod reply;
+mod signature;
+mod toolbox;
+
+pub use child::Command;
+pub(crate) use context::CallSite;
+pub use context::ToolContext;
+pub use definition::{Tool, tool};
+pub use handler::ToolFn;
+pub(crate) use invoke::{Invocation, panic_text};
+pub use reply::ToolError;
+pub(crate) use reply::{Output, Reply};
+pub(crate) use toolbox::{Link, Toolbox, Wired};

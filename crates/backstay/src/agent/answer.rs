@@ -1,0 +1,42 @@
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::call::{OutputSchema, Schema};
+use crate::error::Result;
+use crate::model::Message;
+
+/// The shape that a run's final answer must have.
+pub(super) struct AnswerFormat {
+    pub(super) schema: Arc<OutputSchema>,
+    /// Asks for the schema in words.
+    pub(super) instruction: Message,
+    compiled: Schema,
+    /// A type may reject what its schema allows.
+    fits_type: fn(&Value) -> serde_json::Result<()>,
+}
+
+impl AnswerFormat {
+    pub(super) fn of<T: DeserializeOwned + JsonSchema>() -> Result<Arc<Self>> {
+        Self::new(Schema::of::<T>(), |value| T::deserialize(value).map(drop))
+    }
+
+    pub(super) fn raw(schema: Value) -> Result<Arc<Self>> {
+        Self::new(schema, |_| Ok(()))
+    }
+
+    fn new(schema: Value, fits_type: fn(&Value) -> serde_json::Result<()>) -> Result<Arc<Self>> {
+        let compiled = Schema::compile(&schema)?;
+        let instruction = Message::system(format!("Give your final answer as JSON alone, to this schema: {schema}"));
+        Ok(Arc::new(Self { schema: Arc::new(OutputSchema::new("answer", schema)), instruction, compiled, fits_type }))
+    }
+
+    /// The answer's value, or what is wrong with it.
+    pub(super) fn read(&self, answer: &str) -> Result<Value, String> {
+        let value = self.compiled.read(answer)?;
+        (self.fits_type)(&value).map_err(|error| error.to_string())?;
+        Ok(value)
+    }
+}

@@ -1,0 +1,63 @@
+//! An agent as another's tool.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Agent;
+use crate::error::{Error, Result};
+use crate::model::{Message, ResultStatus};
+use crate::tool::{Tool, ToolContext, ToolError, tool};
+
+#[derive(Deserialize, JsonSchema)]
+struct Task {
+    /// The whole task, with all that is needed to do it.
+    prompt: String,
+}
+
+impl Agent {
+    /// Makes this agent a tool that takes a `prompt`. Its runs share the calling run's context, deadline, token and
+    /// budget, and their usage counts towards that run's. The tool is idempotent if all of this agent's tools are.
+    ///
+    /// Only the outermost run can wait for a person, so this fails if one of the agent's tools requires approval. Require
+    /// approval of the tool that this returns.
+    pub fn as_tool(&self, name: impl Into<String>) -> Result<Tool> {
+        if let Some(gated) = self.0.tools.iter().find(|tool| tool.may_need_approval()) {
+            return Err(Error::configuration(format!(
+                "the agent `{}` cannot be a tool, as its `{}` requires approval: move that tool to the outer agent",
+                self.name(),
+                gated.name()
+            )));
+        }
+        let agent = self.clone();
+        let tool = tool(name).try_execute(move |task: Task, caller: ToolContext| agent.clone().answer(task, caller));
+        Ok(if self.0.tools.iter().all(|tool| tool.is_idempotent()) { tool.idempotent() } else { tool })
+    }
+
+    async fn answer(self, task: Task, caller: ToolContext) -> Result<Value, ToolError> {
+        let mut run = self.start(task.prompt).id(caller.idempotency_key()).cancellation_token(caller.cancellation_token());
+        run.options.context = std::sync::Arc::clone(&caller.site().context);
+        run.options.deadline = Some(caller.deadline());
+        run.options.meter = Some(caller.site().meter.clone());
+        (run.options.reopen, run.options.managed) = (true, true);
+        run.options.caller = Some(caller);
+        match run.await {
+            Ok(run) => Ok(run.object.unwrap_or(Value::String(run.output_text))),
+            Err(error) => {
+                let message = format!("the agent `{}` failed: {error}", self.name());
+                Err(match self.may_have_acted(&error) {
+                    true => ToolError::unknown_outcome(message),
+                    false => ToolError::failed(message),
+                })
+            }
+        }
+    }
+
+    /// Whether a failed run got far enough that running it afresh could repeat a side effect.
+    fn may_have_acted(&self, error: &Error) -> bool {
+        let transcript = error.partial_run().map_or(&[][..], |run| &run.transcript);
+        let has_effects = |name: &str| self.0.tools.get(name).is_some_and(|tool| !tool.is_idempotent());
+        let mut results = transcript.iter().flat_map(Message::tool_results);
+        results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
+    }
+}

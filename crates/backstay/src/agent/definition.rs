@@ -1,0 +1,133 @@
+use std::fmt;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::answer::AnswerFormat;
+use super::driver::Durability;
+use super::event::Listeners;
+use super::private::PrivateSources;
+use super::steering::{PrepareStep, StopCondition};
+use super::{AgentRun, AgentStream, Input};
+use crate::call::Settings;
+use crate::client::Client;
+use crate::error::Result;
+use crate::model::Message;
+use crate::policy::{Budget, Clock, Overrides, Timeouts};
+use crate::tool::Toolbox;
+
+/// A model with instructions, tools and limits. Clones are cheap, and any number of runs may share one.
+#[derive(Clone)]
+pub struct Agent(pub(crate) Arc<Definition>);
+
+pub(crate) struct Definition {
+    pub(crate) client: Client,
+    pub(crate) token: Option<CancellationToken>,
+    pub(crate) durability: Option<Arc<dyn Durability>>,
+    pub(crate) name: String,
+    pub(crate) model: Arc<str>,
+    pub(super) instructions: Option<Message>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) tools: Toolbox,
+    /// The client's layers, with the agent's over them.
+    pub(super) overrides: Overrides,
+    pub(super) max_steps: u32,
+    pub(super) max_concurrent_tools: usize,
+    pub(super) max_result_bytes: usize,
+    pub(super) max_repairs: u32,
+    pub(super) tool_error_policy: ToolErrorPolicy,
+    pub(super) context_overflow: ContextOverflow,
+    pub(super) budget: Budget,
+    pub(super) format: Option<Arc<AnswerFormat>>,
+    pub(super) private: PrivateSources,
+    pub(super) prepare_step: Option<PrepareStep>,
+    pub(super) stop_when: Vec<StopCondition>,
+    pub(super) listeners: Listeners,
+}
+
+/// What a run does when a tool call goes wrong.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolErrorPolicy {
+    /// An unknown tool, bad arguments, an error, a panic or a time-out becomes a result that the model can act on.
+    #[default]
+    #[serde(rename = "continue")]
+    ContinueAsToolResult,
+    /// The run stops with the matching code, and the step's other calls are cancelled.
+    FailFast,
+}
+
+/// What a run does when its prompt no longer fits the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ContextOverflow {
+    /// It fails with `ContextLengthExceeded`.
+    #[default]
+    Fail,
+    /// It leaves the oldest tool results out of what it sends, and tries again. The transcript stays whole.
+    DropOldestToolResults,
+}
+
+impl Agent {
+    /// Runs to the answer, and gives its text.
+    pub async fn prompt(&self, input: impl Into<Input>) -> Result<String> {
+        Ok(self.run(input).await?.output_text)
+    }
+
+    /// Runs to an answer that is a `T`.
+    pub async fn prompt_object<T: DeserializeOwned + JsonSchema>(&self, input: impl Into<Input>) -> Result<T> {
+        self.start(input).output::<T>().await?.object_as()
+    }
+
+    /// Runs to the answer, and gives it with the transcript and usage.
+    pub async fn run(&self, input: impl Into<Input>) -> Result<AgentRun> {
+        self.start(input).await
+    }
+
+    /// Continues a conversation, such as the transcript of an earlier run or of an error's `partial_run`.
+    pub async fn run_messages(&self, messages: impl IntoIterator<Item = Message>) -> Result<AgentRun> {
+        self.run(messages.into_iter().collect::<Vec<_>>()).await
+    }
+
+    /// Runs to the answer, and gives every event on the way.
+    pub fn stream(&self, input: impl Into<Input>) -> AgentStream {
+        self.start(input).stream()
+    }
+
+    /// The agent's name. Unless the builder set one, it is the model's.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Each bound's value and source.
+    pub fn timeouts(&self) -> Timeouts {
+        self.0.overrides.timeouts()
+    }
+
+    /// How many attempts may follow the first of one model call.
+    pub fn max_retries(&self) -> u32 {
+        self.0.overrides.retries()
+    }
+
+    pub(super) fn overrides(&self) -> Overrides {
+        self.0.overrides
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        self.0.durability.as_ref().map(|store| store.clock()).unwrap_or_default()
+    }
+
+    pub(super) fn answers_in(&self, format: &Arc<AnswerFormat>) -> bool {
+        self.0.format.as_ref().is_some_and(|own| Arc::ptr_eq(own, format))
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").field("name", &self.0.name).field("model", &self.0.model).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,31 @@
+//! The events that records stand for.
+
+use super::{Entry, Executor, Record, RunLog};
+use crate::agent::{AgentEvent, Outcome};
+use crate::error::Result;
+
+impl Executor {
+    /// Tells the listeners of a record that has just been committed. Replayed records are not announced.
+    pub fn announce(&self, log: &RunLog, record: &Record) {
+        let (step, body) = (log.machine().steps(), &record.body);
+        match (&record.entry, body.messages.first()) {
+            (Entry::Started { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: false }),
+            (Entry::Resumed { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: true }),
+            (Entry::Replied(_), Some(reply)) => {
+                self.emit(|| AgentEvent::StepFinished { step, reply: reply.clone(), usage: body.usage.unwrap_or_default() });
+            }
+            (Entry::ToolStarted(position), _) if let Some(call) = log.call(*position) => {
+                self.emit(|| AgentEvent::ToolStarted { step, call: call.clone() });
+            }
+            (Entry::ToolFinished(..), Some(message)) if let Some(result) = message.tool_results().next() => {
+                self.emit(|| AgentEvent::ToolFinished { step, result: result.clone() });
+            }
+            _ => {}
+        }
+    }
+
+    /// Tells the listeners how this stretch of the run ended.
+    pub fn announce_outcome(&self, outcome: &Result<Outcome>) {
+        self.emit(|| AgentEvent::ending(outcome.clone()));
+    }
+}

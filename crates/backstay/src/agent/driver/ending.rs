@@ -1,0 +1,168 @@
+//! How a run comes to rest: its failure, a person's decisions, and the outcome that a log stands for.
+
+use jiff::Timestamp;
+
+use super::{Entry, Executor, Failure, Record, RunLog, RunStatus, Turn, Verdict, WaitReason};
+use crate::agent::{AgentRun, Decision, Outcome, PendingCall, SuspendedRun};
+use crate::error::{Error, ErrorCode, Result};
+use crate::model::{Digest, Message};
+
+impl Executor {
+    /// Performs [`Action::Fail`](super::Action::Fail).
+    pub fn fail(&self, log: &RunLog, failure: Failure) -> Record {
+        let name = |position| log.call(position).map(|call| call.name.clone());
+        let error = match failure {
+            Failure::MaxSteps => {
+                let message = format!("the model was not done after max_steps of {}", log.machine().limits().max_steps);
+                Some(Error::new(ErrorCode::MaxStepsExceeded, message))
+            }
+            Failure::Tool(position) => log.open_calls().get(position).and_then(|open| {
+                let mut error = open.error.clone()?;
+                error.message = format!("tool `{}`: {}", open.call.name, error.message);
+                Some(error)
+            }),
+            Failure::Repeated(position) => name(position).map(|name| {
+                let message = format!("the model keeps repeating a call of `{name}` that keeps failing");
+                let mut error = Error::new(ErrorCode::ToolExecutionFailed, message);
+                error.context.tool = Some(name);
+                error
+            }),
+            Failure::BadReply => log.latest(|entry| matches!(entry, Entry::Replied(_))).and_then(|r| r.body.error.clone()),
+        };
+        let mut error = error.unwrap_or_else(|| broken("why it failed"));
+        error.context.step = Some(log.machine().steps().max(1));
+        self.failed(log, error)
+    }
+
+    /// The record that ends a run with `error`.
+    pub fn failed(&self, log: &RunLog, error: Error) -> Record {
+        let mut record = self.record(Entry::Failed);
+        record.body.error = Some(log.located(error.redacted(&self.0.secrets.everywhere)));
+        record
+    }
+}
+
+impl RunLog {
+    /// What the log comes to: the answer, the suspended run, or the error with the run so far. `None` while the run has
+    /// more to do.
+    pub fn outcome(&self, run_id: &str) -> Option<Result<Outcome>> {
+        Some(match self.machine().status() {
+            RunStatus::Running => return None,
+            RunStatus::Waiting => Ok(Outcome::Suspended(SuspendedRun::new(run_id, self.clone()))),
+            RunStatus::Failed => Err(self.reported(run_id, self.error().cloned().unwrap_or_else(|| broken("its error")))),
+            RunStatus::Succeeded => {
+                let answer = self.latest(|entry| *entry == Entry::Replied(Turn::Answer));
+                let run = self.partial_run();
+                let last_reply = || self.transcript().get(self.reply_at()).map(Message::text).unwrap_or_default();
+                Ok(Outcome::Finished(AgentRun {
+                    run_id: run_id.to_owned(),
+                    output_text: if answer.is_some() { self.turn_text() } else { last_reply() },
+                    object: answer.and_then(|record| record.body.value.as_deref().cloned()),
+                    stopped_early: answer.is_none(),
+                    steps: run.steps,
+                    usage_total: run.usage_total,
+                    transcript: run.transcript,
+                }))
+            }
+        })
+    }
+
+    /// The error that a failed run ended with.
+    pub fn error(&self) -> Option<&Error> {
+        let since_reopened = self.records().rsplit(|r| matches!(r.entry, Entry::Resumed { reopened: true, .. })).next()?;
+        since_reopened.iter().find(|record| record.entry == Entry::Failed)?.body.error.as_ref()
+    }
+
+    /// The calls of a suspended run that still need a decision.
+    pub fn pending(&self) -> Vec<PendingCall> {
+        let waiting = self.machine().undecided().filter(|_| self.machine().status() == RunStatus::Waiting);
+        let pending = |(position, reason)| {
+            let (id, call) = (self.decision_id(position), self.call(position)?.clone());
+            Some(PendingCall { id, call, reason })
+        };
+        waiting.filter_map(pending).collect()
+    }
+
+    /// The record of a person's decision on the pending call with this [`PendingCall::id`].
+    pub fn decision(&self, id: &str, decision: Decision, by: &str, now: Timestamp) -> Result<Record> {
+        if let Some(expiry) = self.expiry(now) {
+            return Err(expiry.body.error.unwrap_or_else(|| broken("its bound")));
+        }
+        let waiting = self.machine().undecided().filter(|_| self.machine().status() == RunStatus::Waiting);
+        let mut waiting = waiting.filter(|&(position, _)| self.decision_id(position) == id);
+        let Some(((position, reason), call)) = waiting.next().and_then(|found| Some((found, self.call(found.0)?))) else {
+            return Err(Error::invalid_request(format!("no call `{id}` is waiting: it may have been decided already")));
+        };
+        let refuse = |problem| Err(Error::invalid_request(format!("the call of `{}` {problem}", call.name)));
+        let verdict = match (&decision, reason) {
+            (Decision::Deny { .. }, _) => Verdict::Deny,
+            (Decision::Supply { .. }, _) => Verdict::Supply,
+            (Decision::Approve, WaitReason::Approval) => Verdict::Run,
+            (Decision::Edit { arguments }, WaitReason::Approval) if arguments.is_object() => {
+                Verdict::RunEdited(Digest::of_call(&call.name, arguments))
+            }
+            (Decision::Edit { .. }, WaitReason::Approval) => return refuse("takes a JSON object as its arguments"),
+            (Decision::Rerun, WaitReason::Approval) => return refuse("has not run yet: approve, edit or deny it"),
+            (Decision::Rerun, _) => Verdict::Run,
+            _ => return refuse("does not wait for approval: rerun it, supply its result or deny it"),
+        };
+        let mut record = self.next_record(Entry::Decided(position, verdict), now);
+        (record.body.decision, record.body.decided_by) = (Some(Box::new(decision)), Some(by.to_owned()));
+        Ok(record)
+    }
+
+    /// The record that fails a suspended run, if its wait for a person is over by `now`.
+    pub fn expiry(&self, now: Timestamp) -> Option<Record> {
+        self.machine().suspended_until().filter(|&until| until <= now)?;
+        self.machine().undecided().next()?;
+        let bound = self.latest(|entry| matches!(entry, Entry::Suspended(_)))?.body.bound?;
+        Some(self.failure(Error::timed_out(bound, "nobody decided"), now))
+    }
+
+    /// The records that end, with `error`, a run that nobody is driving. Its running calls get unknown outcomes.
+    pub fn abandonment(&self, error: Error, now: Timestamp) -> Vec<Record> {
+        let close_calls = Entry::Resumed { limits: self.machine().limits(), tools: Vec::new(), reopened: false };
+        let closing = self.machine().running().next().map(|_| self.next_record(close_calls, now));
+        std::iter::once(self.failure(error, now)).chain(closing).collect()
+    }
+
+    fn failure(&self, error: Error, now: Timestamp) -> Record {
+        let mut record = self.next_record(Entry::Failed, now);
+        record.body.error = Some(self.located(error));
+        record
+    }
+
+    /// `error` as a caller gets it, with the run so far.
+    pub(crate) fn reported(&self, run_id: &str, mut error: Error) -> Error {
+        error.context.run_id = Some(run_id.to_owned());
+        error.with_partial_run(Some(self.partial_run()))
+    }
+
+    fn next_record(&self, entry: Entry, now: Timestamp) -> Record {
+        Record::new(entry, now, self.records().last().map_or(0, |record| record.elapsed_ms))
+    }
+
+    fn located(&self, mut error: Error) -> Error {
+        let between_steps = self.open_calls().iter().all(|open| open.result.is_some());
+        error.context.step.get_or_insert(self.machine().steps().saturating_add(between_steps.into()));
+        error.with_partial_run(None)
+    }
+
+    /// Names one wait of one call, so that a stale decision cannot apply to a later one.
+    fn decision_id(&self, position: usize) -> String {
+        let suspensions = self.records().iter().filter(|record| matches!(record.entry, Entry::Suspended(_))).count();
+        format!("{suspensions}.{position}")
+    }
+
+    fn latest(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&Record> {
+        self.records().iter().rfind(|record| is_wanted(&record.entry))
+    }
+}
+
+pub(in crate::agent) fn mark_span_failed(error: &Error) {
+    tracing::Span::current().record("error.type", tracing::field::display(error.code)).record("otel.status_code", "ERROR");
+}
+
+fn broken(what: &str) -> Error {
+    Error::new(ErrorCode::Storage, format!("the run's log does not hold {what}"))
+}

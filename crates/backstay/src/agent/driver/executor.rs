@@ -1,0 +1,217 @@
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::{Entry, Limits, Record, RunLog, TimedEvent, ToolFacts};
+use crate::agent::answer::AnswerFormat;
+use crate::agent::event::Listeners;
+use crate::agent::private::Secrets;
+use crate::agent::run::{Input, Options};
+use crate::agent::{Agent, AgentEvent, ToolErrorPolicy};
+use crate::call::{CallEvent, Observer};
+use crate::error::{Error, Result};
+use crate::model::{Bound, Digest, EffectiveBound, Message, ResultStatus, Role};
+use crate::policy::{Clock, Deadline, Meter, Overrides};
+use crate::tool::{ToolContext, Wired};
+
+/// Performs a run's actions, one record at a time. It lives for one stretch of the run, from its start or a resume to
+/// the next rest, and holds what is never logged: the user's code, the secrets, the token and the deadline.
+#[derive(Clone)]
+pub struct Executor(pub(super) Arc<Stretch>);
+
+pub(super) struct Stretch {
+    pub(super) agent: Agent,
+    pub(super) run_id: Arc<str>,
+    pub(super) context: Arc<Value>,
+    pub(super) overrides: Overrides,
+    pub(super) token: CancellationToken,
+    pub(super) deadline: Deadline,
+    pub(super) meter: Meter,
+    pub(super) secrets: Secrets,
+    pub(super) format: Option<Arc<AnswerFormat>>,
+    pub(super) listeners: Listeners,
+    pub(super) streams: bool,
+    pub(super) restarts: bool,
+    /// The tool call of the outer run, if this is a sub-agent's.
+    pub(super) caller: Option<ToolContext>,
+    pub(super) observer: Observer,
+    /// The events of the model call in flight.
+    call_events: Arc<Mutex<Vec<TimedEvent>>>,
+    /// The run has failed before, and this stretch is its next try.
+    reopens: bool,
+    total: EffectiveBound,
+    clock: Clock,
+    began: Instant,
+    elapsed_before: Duration,
+}
+
+impl Executor {
+    pub(in crate::agent) fn new(
+        agent: &Agent,
+        options: &Options,
+        log: &RunLog,
+        token: CancellationToken,
+        secrets: Secrets,
+    ) -> Result<Self> {
+        let reopens = options.reopens(log);
+        let overrides = agent.overrides().under(&options.overrides);
+        let continued = log.total_bound().filter(|_| !reopens);
+        let total = continued.unwrap_or(overrides.timeouts().get(Bound::TotalExecution));
+        let elapsed_before = if continued.is_some() { log.elapsed() } else { Duration::ZERO };
+        let deadline = Deadline::with_time_left(total, total.value.saturating_sub(elapsed_before));
+
+        let logged_schema = log.records().first().and_then(|started| started.body.output_schema.as_deref());
+        let format = match (&options.format, logged_schema) {
+            (Some(format), _) => Some(Arc::clone(format)),
+            (None, Some(schema)) => Some(AnswerFormat::raw(schema.clone())?),
+            (None, None) => agent.0.format.clone(),
+        };
+        let budget = options.budget.map_or(agent.0.budget, |own| agent.0.budget.and(own));
+        let listeners = agent.0.listeners.and(&options.listeners);
+        let (run_id, clock, call_events) = (Arc::clone(&options.run_id), agent.clock(), Arc::default());
+        Ok(Self(Arc::new(Stretch {
+            agent: agent.clone(),
+            context: options.context_for(log),
+            overrides,
+            token,
+            deadline: deadline.earlier(options.deadline),
+            meter: Meter::new(budget, log.spend(), options.meter.clone()),
+            secrets,
+            format,
+            observer: observer(Arc::clone(&run_id), listeners.clone(), clock.clone(), Arc::clone(&call_events)),
+            listeners,
+            streams: options.streams,
+            restarts: options.restarts,
+            caller: options.caller.clone(),
+            run_id,
+            call_events,
+            reopens,
+            total,
+            clock,
+            began: Instant::now(),
+            elapsed_before,
+        })))
+    }
+
+    /// When this stretch must end.
+    pub fn deadline(&self) -> Deadline {
+        self.0.deadline
+    }
+
+    /// The value in force of a bound.
+    pub fn bound(&self, name: Bound) -> EffectiveBound {
+        self.0.overrides.timeouts().get(name)
+    }
+
+    /// A record of `entry`, stamped with the time.
+    pub fn record(&self, entry: Entry) -> Record {
+        let elapsed = self.0.elapsed_before.saturating_add(self.0.began.elapsed());
+        Record::new(entry, self.0.clock.now(), u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX))
+    }
+
+    /// The first record of a run that follows `log`'s history.
+    pub fn start(&self, input: &Input) -> Record {
+        let keys = self.0.agent.0.client.redactor();
+        let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
+        let mut record = self.record(Entry::Started { limits: self.limits(), unknown: unknown_calls(&messages) });
+        let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
+        record.body.output_schema = own_format.map(|format| Box::new(format.schema.schema.clone()));
+        record.body.value = Some(Arc::clone(&self.0.context)).filter(|context| !context.is_null());
+        record.body.bound = Some(self.0.total);
+        record.body.messages = messages;
+        record
+    }
+
+    /// The record that takes a run up again.
+    pub fn resume(&self, log: &RunLog) -> Record {
+        let tools = log.open_calls().iter().map(|open| self.tool(&open.call.name).map(facts)).collect();
+        let mut record = self.record(Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens });
+        record.body.bound = self.0.reopens.then_some(self.0.total);
+        record
+    }
+
+    /// The record that suspends a run.
+    pub fn suspend(&self) -> Record {
+        let bound = self.bound(Bound::Approval);
+        let until = self.0.clock.now().checked_add(bound.value).unwrap_or(jiff::Timestamp::MAX);
+        let mut record = self.record(Entry::Suspended(until));
+        record.body.bound = Some(bound);
+        record
+    }
+
+    /// Why the run must stop now, if it must: its token has fired, or its deadline has passed.
+    pub fn interruption(&self) -> Option<Error> {
+        if self.0.token.is_cancelled() {
+            return Some(Error::cancelled());
+        }
+        self.0.deadline.remaining().is_zero().then(|| Error::timed_out(self.0.deadline.bound(), "the run did not finish"))
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Wired> {
+        self.0.agent.0.tools.get(name)
+    }
+
+    pub(super) fn emit(&self, event: impl FnOnce() -> AgentEvent) {
+        self.0.listeners.emit(&self.0.run_id, event);
+    }
+
+    pub(super) fn take_call_events(&self) -> Vec<TimedEvent> {
+        std::mem::take(&mut self.0.call_events.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn limits(&self) -> Limits {
+        let agent = &self.0.agent.0;
+        Limits {
+            max_steps: agent.max_steps,
+            max_concurrent_tools: agent.max_concurrent_tools,
+            max_retries: self.0.overrides.retries(),
+            max_repairs: agent.max_repairs,
+            fail_fast: agent.tool_error_policy == ToolErrorPolicy::FailFast,
+        }
+    }
+}
+
+impl fmt::Debug for Executor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Executor").field("run_id", &self.0.run_id).finish_non_exhaustive()
+    }
+}
+
+pub(super) fn facts(tool: &Wired) -> ToolFacts {
+    ToolFacts { schema: tool.digest(), idempotent: tool.is_idempotent() }
+}
+
+/// Passes a model call's events to the listeners, and keeps them for its record.
+fn observer(run_id: Arc<str>, listeners: Listeners, clock: Clock, kept: Arc<Mutex<Vec<TimedEvent>>>) -> Observer {
+    const MOST_KEPT: usize = 64;
+    Observer(Arc::new(move |event| {
+        if matches!(event, CallEvent::Finished { .. }) {
+            return;
+        }
+        listeners.emit(&run_id, || AgentEvent::Call { event: Box::new(event.clone()) });
+        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.len() < MOST_KEPT {
+            kept.push(TimedEvent { at: clock.now(), event: event.clone() });
+        }
+    }))
+}
+
+/// The calls of unknown outcome since the user last spoke. A run that continues that turn must not repeat them.
+fn unknown_calls(input: &[Message]) -> Vec<Digest> {
+    let turn = input.rsplit(|message| message.role() == Role::User).next().unwrap_or_default();
+    let mut reply = None;
+    let mut unknown = Vec::new();
+    for message in turn {
+        reply = Some(message).filter(|message| message.role() == Role::Assistant).or(reply);
+        for result in message.tool_results().filter(|result| result.status == ResultStatus::Unknown) {
+            let asked = reply.into_iter().flat_map(Message::tool_calls).filter(|call| call.id == result.call_id);
+            let arguments = asked.map(|call| &call.arguments).chain(result.edited_arguments.as_deref());
+            unknown.extend(arguments.map(|arguments| Digest::of_call(&result.name, arguments)));
+        }
+    }
+    unknown
+}

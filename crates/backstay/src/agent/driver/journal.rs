@@ -1,0 +1,55 @@
+//! Where the in-process driver keeps its records, if anywhere.
+
+use std::any::Any;
+
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::RunLog;
+use crate::error::{Error, Result};
+use crate::policy::{Clock, Deadline};
+
+/// A place that keeps runs by id.
+pub(crate) trait Durability: Any + Send + Sync {
+    /// Makes the caller the run's one owner, waiting while another is.
+    fn open<'a>(&'a self, claim: Claim<'a>) -> BoxFuture<'a, Result<Opened>>;
+
+    fn clock(&self) -> Clock;
+}
+
+/// A request to own a run.
+pub(crate) struct Claim<'a> {
+    pub(crate) agent: &'a str,
+    pub(crate) run_id: &'a str,
+    pub(crate) conversation: Option<&'a str>,
+    /// The run must be there already.
+    pub(crate) must_exist: bool,
+    /// The caller gives a failed run another try.
+    pub(crate) reopens: bool,
+    /// A job, a batch or an outer run continues it after a restart, so recovery leaves it alone.
+    pub(crate) managed: bool,
+    /// It is a tool call in flight, which a shutdown lets finish.
+    pub(crate) nested: bool,
+    /// Ends the wait for another owner. The journal fires it when another process cancels the run.
+    pub(crate) token: &'a CancellationToken,
+    pub(crate) deadline: Deadline,
+}
+
+/// A run that the caller owns until it drops the journal.
+pub(crate) struct Opened {
+    /// Has no records if the run is new.
+    pub(crate) log: RunLog,
+    pub(crate) journal: Box<dyn Journal>,
+}
+
+/// One owned run's durable log.
+pub(crate) trait Journal: Send + Sync {
+    /// Commits the records of `log` from `from` on.
+    fn append<'a>(&'a self, log: &'a RunLog, from: usize) -> BoxFuture<'a, Result<()>>;
+
+    /// The reason to start nothing new, once the process is shutting down.
+    fn draining(&self) -> Option<Error>;
+
+    /// Resolves when the driver must drop its work at once and record nothing more.
+    fn halted(&self) -> BoxFuture<'_, Error>;
+}

@@ -1,0 +1,133 @@
+//! The driver that performs a run's actions in this process.
+
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+
+use super::{Action, Entry, Executor, Journal, Record, RunLog, Unrun};
+use crate::error::{Error, Result};
+use crate::model::Bound;
+use crate::policy::Deadline;
+
+/// Drives `log` until it rests. `committed` of its records are in the journal already. An error means that the driver
+/// had to give the run up, which is then no more over than after a crash.
+pub(in crate::agent) async fn drive(
+    executor: &Executor,
+    log: &mut RunLog,
+    committed: usize,
+    journal: Option<&dyn Journal>,
+) -> Result<()> {
+    let stop_tools = executor.0.token.child_token();
+    let _end_tools_with_driver = stop_tools.clone().drop_guard();
+    let (starting, running) = (Vec::new(), FuturesUnordered::new());
+    let mut driver = Driver { executor, log, journal, committed, stop_tools, starting, running, upstream_wait: None };
+    match journal {
+        None => driver.run().await,
+        Some(journal) => tokio::select! {
+            biased;
+            error = journal.halted() => Err(error),
+            done = driver.run() => done,
+        },
+    }
+}
+
+struct Driver<'a> {
+    executor: &'a Executor,
+    log: &'a mut RunLog,
+    journal: Option<&'a dyn Journal>,
+    committed: usize,
+    stop_tools: CancellationToken,
+    /// Tools whose start is in the log, and that begin once it is committed.
+    starting: Vec<(usize, BoxFuture<'static, Record>)>,
+    /// Each tool is a task, so that it neither waits for a commit nor holds up the others.
+    running: FuturesUnordered<BoxFuture<'static, (usize, Result<Record, tokio::task::JoinError>)>>,
+    /// When the calls of this step have waited too long for their upstreams.
+    upstream_wait: Option<Deadline>,
+}
+
+impl Driver<'_> {
+    async fn run(&mut self) -> Result<()> {
+        loop {
+            let record = match self.log.machine().next() {
+                Action::Rest(_) => return self.commit().await,
+                Action::CancelTools => {
+                    self.stop_tools.cancel();
+                    self.commit().await?;
+                    self.finished_tool().await
+                }
+                _ if let Some(error) = self.executor.interruption() => self.executor.failed(self.log, error),
+                Action::Fail(failure) => self.executor.fail(self.log, failure),
+                Action::Suspend => self.executor.suspend(),
+                Action::Answer(call, why) => self.executor.answer(self.log, call, why),
+                Action::CallModel | Action::StartTool(_) if let Some(reason) = self.draining() => {
+                    self.commit().await?;
+                    if self.running.is_empty() {
+                        return Err(reason);
+                    }
+                    self.finished_tool().await
+                }
+                Action::CallModel => {
+                    self.upstream_wait = None;
+                    self.commit().await?;
+                    self.executor.call_model(self.log).await
+                }
+                Action::StartTool(call) => match self.executor.start_tool(self.log, call, &self.stop_tools) {
+                    Ok(tool) => {
+                        self.starting.push((call, tool.boxed()));
+                        self.executor.record(Entry::ToolStarted(call))
+                    }
+                    Err(refusal) => *refusal,
+                },
+                Action::AwaitTools => {
+                    self.commit().await?;
+                    self.await_tools().await
+                }
+            };
+            self.log.push(record);
+        }
+    }
+
+    fn draining(&self) -> Option<Error> {
+        self.journal?.draining()
+    }
+
+    /// Makes the new records durable, and only then lets anything act on them. Those since the last wait go together.
+    async fn commit(&mut self) -> Result<()> {
+        let from = std::mem::replace(&mut self.committed, self.log.records().len());
+        if let Some(journal) = self.journal.filter(|_| from < self.committed) {
+            journal.append(self.log, from).await?;
+        }
+        for record in self.log.records().get(from..).unwrap_or_default() {
+            self.executor.announce(self.log, record);
+        }
+        for (call, tool) in self.starting.drain(..) {
+            self.running.push(tokio::spawn(tool).map(move |joined| (call, joined)).boxed());
+        }
+        Ok(())
+    }
+
+    /// A tool ends by itself at the run's deadline and at its cancellation, so this needs no timer for those.
+    async fn await_tools(&mut self) -> Record {
+        let Some(&call) = self.log.machine().blocked().first() else { return self.finished_tool().await };
+        let bound = self.executor.bound(Bound::DependencyWait);
+        let deadline = *self.upstream_wait.get_or_insert_with(|| Deadline::after(bound));
+        match tokio::time::timeout_at(deadline.instant(), self.finished_tool()).await {
+            Ok(record) => record,
+            Err(_) => self.executor.answer(self.log, call, Unrun::WaitedTooLong),
+        }
+    }
+
+    async fn finished_tool(&mut self) -> Record {
+        match self.running.next().await {
+            Some((_, Ok(record))) => record,
+            Some((call, Err(lost))) => self.executor.lost_tool(self.log, call, Error::cancelled().with_source(lost)),
+            // Only a log that was edited by hand has a running call that this driver did not start.
+            None => {
+                let call = self.log.machine().running().next().unwrap_or_default();
+                self.executor.lost_tool(self.log, call, Error::cancelled())
+            }
+        }
+    }
+}
+

@@ -1,0 +1,216 @@
+//! A run's records, folded into its transcript and totals.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::trim::Trimmed;
+use super::{Body, Entry, Machine, Record, Turn};
+use crate::agent::Decision;
+use crate::error::{Error, PartialRun};
+use crate::model::{EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
+use crate::policy::Spend;
+
+/// Everything that a run has done. Resuming, approving and reporting a failure all start by replaying records into it.
+#[derive(Clone, Debug, Default)]
+pub struct RunLog {
+    machine: Machine,
+    records: Vec<Record>,
+    /// Ends in the latest reply while any of its calls lacks a result, and in all of their results after that.
+    transcript: Vec<Message>,
+    /// How many messages came before the run's own, from earlier turns of a conversation.
+    history_len: usize,
+    /// Where in the transcript the latest reply's results go.
+    results_at: usize,
+    calls: Vec<OpenCall>,
+    unanswered: usize,
+    /// The whole of results that were cut for the model, by the reply's place in the transcript and the call's in it.
+    wholes: HashMap<(usize, usize), Arc<Value>>,
+    trimmed: Trimmed,
+    context: Arc<Value>,
+    usage: Usage,
+    spend: Spend,
+    total: Option<EffectiveBound>,
+}
+
+/// A call of the latest reply.
+#[derive(Clone, Debug)]
+pub(super) struct OpenCall {
+    /// With a person's arguments, if they edited the model's.
+    pub(super) call: ToolCall,
+    pub(super) is_edited: bool,
+    pub(super) decision: Option<(Decision, String)>,
+    pub(super) result: Option<Message>,
+    pub(super) error: Option<Error>,
+}
+
+impl RunLog {
+    /// The log of a run that follows `history`, after these records.
+    pub fn replay(history: Vec<Message>, records: impl IntoIterator<Item = Record>) -> Self {
+        let mut log = Self { history_len: history.len(), transcript: history, ..Self::default() };
+        records.into_iter().for_each(|record| log.push(record));
+        log
+    }
+
+    /// Adds the next record.
+    pub fn push(&mut self, record: Record) {
+        self.machine.apply(&record.entry);
+        let body = &record.body;
+        self.usage += body.usage.unwrap_or_default();
+        self.spend += body.spend.unwrap_or_default();
+        match &record.entry {
+            Entry::Started { .. } => {
+                self.transcript.extend_from_slice(&body.messages);
+                self.context = body.value.clone().unwrap_or_default();
+                self.total = body.bound;
+            }
+            Entry::Replied(turn) if *turn != Turn::Malformed => self.open_step(body),
+            Entry::Trimmed(results) => self.trimmed = Trimmed::new(&self.transcript, *results),
+            Entry::ToolFinished(position, _) => self.answer(*position, body),
+            Entry::Decided(position, _) => self.note_decision(*position, body),
+            Entry::Resumed { .. } => {
+                self.total = body.bound.or(self.total);
+                self.reopen_calls();
+            }
+            _ => {}
+        }
+        self.records.push(record);
+    }
+
+    /// The state machine, after every record.
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// The records, in order.
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// What the run has used, its sub-agents included.
+    pub fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    /// The run's context.
+    pub fn context(&self) -> &Arc<Value> {
+        &self.context
+    }
+
+    /// The bound on the whole run, as it was set when the run began or was last reopened.
+    pub fn total_bound(&self) -> Option<EffectiveBound> {
+        self.total
+    }
+
+    /// How much of that bound has been used.
+    pub fn elapsed(&self) -> Duration {
+        Duration::from_millis(self.records.last().map_or(0, |record| record.elapsed_ms))
+    }
+
+    /// A call of the latest reply, with the arguments that it runs with.
+    pub fn call(&self, position: usize) -> Option<&ToolCall> {
+        self.calls.get(position).map(|open| &open.call)
+    }
+
+    /// The transcript with every call answered, those that have no result yet included, and the totals.
+    pub fn partial_run(&self) -> PartialRun {
+        let mut transcript = self.transcript.clone();
+        if self.unanswered > 0 {
+            let stand_in = |position, call| {
+                Message::tool_result(if self.machine.is_in_doubt(position) {
+                    let text = "The run stopped during this call. Its outcome is unknown: it may have had its effect.";
+                    ToolResult::new(call, ResultStatus::Unknown, text)
+                } else {
+                    ToolResult::new(call, ResultStatus::Failed, "The run stopped before this call, which did not run.")
+                })
+            };
+            let calls = self.calls.iter().enumerate();
+            transcript.extend(calls.map(|(at, open)| open.result.clone().unwrap_or_else(|| stand_in(at, &open.call))));
+        }
+        PartialRun { transcript, usage_total: self.usage, steps: self.machine.steps() }
+    }
+
+    /// The messages from earlier turns of a conversation, which are in no record of this run.
+    pub(crate) fn history(&self) -> &[Message] {
+        self.transcript.get(..self.history_len).unwrap_or_default()
+    }
+
+    pub(super) fn transcript(&self) -> &[Message] {
+        &self.transcript
+    }
+
+    pub(super) fn spend(&self) -> Spend {
+        self.spend
+    }
+
+    pub(super) fn trimmed(&self) -> &Trimmed {
+        &self.trimmed
+    }
+
+    pub(super) fn open_calls(&self) -> &[OpenCall] {
+        &self.calls
+    }
+
+    /// Where the latest reply is in the transcript.
+    pub(super) fn reply_at(&self) -> usize {
+        self.results_at.saturating_sub(1)
+    }
+
+    pub(super) fn whole(&self, reply_at: usize, position: usize) -> Option<&Arc<Value>> {
+        self.wholes.get(&(reply_at, position))
+    }
+
+    /// The text of the run's last turn, which a pause may have split over several replies.
+    pub(super) fn turn_text(&self) -> String {
+        let own = self.transcript.get(self.history_len..).unwrap_or_default();
+        let input = self.records.first().map_or(0, |started| started.body.messages.len());
+        let replies = own.get(input..).unwrap_or_default();
+        let turn = replies.rsplit(|message| message.role() != Role::Assistant).next().unwrap_or_default();
+        turn.iter().map(Message::text).collect()
+    }
+
+    fn open_step(&mut self, body: &Body) {
+        self.transcript.extend_from_slice(&body.messages);
+        self.results_at = self.transcript.len();
+        let calls = body.messages.iter().flat_map(Message::tool_calls).cloned();
+        let open = |call| OpenCall { call, is_edited: false, decision: None, result: None, error: None };
+        self.calls = calls.map(open).collect();
+        self.unanswered = self.calls.len();
+    }
+
+    fn answer(&mut self, position: usize, body: &Body) {
+        let reply_at = self.reply_at();
+        let Some(open) = self.calls.get_mut(position).filter(|open| open.result.is_none()) else { return };
+        open.result = body.messages.first().cloned();
+        open.error.clone_from(&body.error);
+        self.unanswered = self.unanswered.saturating_sub(usize::from(open.result.is_some()));
+        if let Some(whole) = &body.value {
+            self.wholes.insert((reply_at, position), Arc::clone(whole));
+        }
+        if self.unanswered == 0 {
+            self.transcript.extend(self.calls.iter().filter_map(|open| open.result.clone()));
+        }
+    }
+
+    fn note_decision(&mut self, position: usize, body: &Body) {
+        let (Some(open), Some(decision)) = (self.calls.get_mut(position), &body.decision) else { return };
+        if let Decision::Edit { arguments } = &**decision {
+            open.call.arguments = arguments.clone();
+            open.is_edited = true;
+        }
+        open.decision = Some(((**decision).clone(), body.decided_by.clone().unwrap_or_default()));
+    }
+
+    /// Takes back the results that the model has not seen, of the calls that the machine has opened again.
+    fn reopen_calls(&mut self) {
+        for (position, open) in self.calls.iter_mut().enumerate() {
+            if !self.machine.is_done(position) && open.result.take().is_some() {
+                self.unanswered += 1;
+                self.transcript.truncate(self.results_at);
+                self.trimmed.truncate(self.results_at);
+            }
+        }
+    }
+}

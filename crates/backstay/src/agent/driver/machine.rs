@@ -1,0 +1,356 @@
+//! The run as a state machine: entries in, the next action out.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Action, CallOutcome, Entry, Failure, Gate, Limits, PlannedCall, RunStatus, ToolFacts, Turn};
+use super::{Unrun, Verdict, WaitReason};
+use crate::model::Digest;
+
+/// After this many steps in which a call failed and none succeeded, the model is warned. Once more ends the run.
+const MOST_REPEATS: u32 = 3;
+
+/// Decides what a run does next. It has no clock, socket, task or user code, and its size does not grow with the
+/// transcript.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    limits: Limits,
+    steps: u32,
+    /// The calls of the latest reply. They stay open to a resume until the model has replied to their results.
+    calls: Vec<Call>,
+    /// Calls that must not be repeated, from before the latest reply.
+    unknown: BTreeSet<Digest>,
+    /// The same for the latest reply. A resume clears it, as it asks a person about each.
+    newly_unknown: BTreeSet<Digest>,
+    malformed_in_a_row: u32,
+    misfits: u32,
+    ending: Option<Ending>,
+    suspended_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Ending {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Call {
+    plan: PlannedCall,
+    state: State,
+    /// The digest of the arguments that a person put in place of the model's.
+    edited: Option<Digest>,
+    /// A person has asked for it, whatever became of its tool or of an identical call.
+    insisted: bool,
+    /// In how many steps running the same call has failed before.
+    earlier_failures: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum State {
+    Pending,
+    Held(WaitReason),
+    /// A person denied it or supplied its result, which has yet to be entered.
+    Settled,
+    Running,
+    Done(CallOutcome),
+}
+
+impl Machine {
+    /// Takes the next entry of the log. One that names no call of the latest reply changes nothing.
+    pub fn apply(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Started { limits, unknown } => {
+                *self = Self { limits: *limits, unknown: unknown.iter().copied().collect(), ..Self::default() };
+            }
+            Entry::Replied(turn) => self.replied(turn),
+            Entry::Trimmed(_) => {}
+            Entry::ToolStarted(call) => self.set_state(*call, State::Running),
+            Entry::ToolFinished(call, outcome) => self.set_state(*call, State::Done(*outcome)),
+            Entry::Suspended(until) => self.suspended_until = Some(*until),
+            Entry::Decided(call, verdict) => self.decided(*call, *verdict),
+            Entry::Resumed { limits, tools, reopened } => self.resumed(*limits, tools, *reopened),
+            Entry::Stopped => self.end(Ending::Succeeded),
+            Entry::Failed => self.end(Ending::Failed),
+        }
+    }
+
+    /// What to do now. It stays the same until the next entry.
+    pub fn next(&self) -> Action {
+        let running = self.running().count();
+        match self.ending {
+            Some(Ending::Succeeded) => return Action::Rest(RunStatus::Succeeded),
+            Some(Ending::Failed) if running > 0 => return Action::CancelTools,
+            Some(Ending::Failed) => return Action::Rest(RunStatus::Failed),
+            None if self.suspended_until.is_some() => return Action::Rest(RunStatus::Waiting),
+            None => {}
+        }
+        if let Some(failure) = self.failure() {
+            return Action::Fail(failure);
+        }
+        let has_slot = running < self.limits.max_concurrent_tools;
+        match self.calls.iter().enumerate().find_map(|(position, call)| self.action_for(position, call, has_slot)) {
+            Some(action) => action,
+            None if running > 0 => Action::AwaitTools,
+            None if self.is_step_answered() => Action::CallModel,
+            None => Action::Suspend,
+        }
+    }
+
+    /// Where the run stands.
+    pub fn status(&self) -> RunStatus {
+        if let Action::Rest(status) = self.next() { status } else { RunStatus::Running }
+    }
+
+    /// The model calls that have been completed.
+    pub fn steps(&self) -> u32 {
+        self.steps
+    }
+
+    /// Until when a suspended run waits.
+    pub fn suspended_until(&self) -> Option<Timestamp> {
+        self.suspended_until.filter(|_| self.ending.is_none())
+    }
+
+    /// The calls that have started and not finished.
+    pub fn running(&self) -> impl Iterator<Item = usize> {
+        self.positions(|call| call.state == State::Running)
+    }
+
+    /// The calls that wait for an upstream, and so are subject to `dependency_wait_timeout`.
+    pub fn blocked(&self) -> Vec<usize> {
+        // A wait that only a person can end is not timed, however many calls lie between.
+        let mut on_a_person: BTreeSet<usize> = self.undecided().map(|(position, _)| position).collect();
+        let mut blocked: Vec<usize> = self.positions(|c| c.state == State::Pending && self.is_blocked(c)).collect();
+        loop {
+            let before = blocked.len();
+            blocked.retain(|&position| {
+                let mut open = self.calls.get(position).into_iter().flat_map(|call| self.upstreams(call));
+                let timed = open.any(|(upstream, state)| state.is_open() && !on_a_person.contains(&upstream));
+                timed || !on_a_person.insert(position)
+            });
+            if blocked.len() == before {
+                return blocked;
+            }
+        }
+    }
+
+    /// The calls that need a person's decision.
+    pub fn undecided(&self) -> impl Iterator<Item = (usize, WaitReason)> {
+        self.calls.iter().enumerate().filter_map(|(position, call)| match call.state {
+            State::Held(reason) => Some((position, reason)),
+            State::Pending if call.plan.gate == Gate::Approval && !self.is_blocked(call) => {
+                Some((position, WaitReason::Approval))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether a call may be made twice, going by its tool when it was planned or last resumed.
+    pub fn is_idempotent(&self, call: usize) -> bool {
+        self.calls.get(call).is_some_and(Call::is_idempotent)
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    pub(super) fn is_offered(&self, call: usize) -> bool {
+        self.calls.get(call).is_some_and(|call| call.plan.tool.is_some())
+    }
+
+    pub(super) fn is_done(&self, call: usize) -> bool {
+        self.calls.get(call).is_some_and(|call| !call.state.is_open())
+    }
+
+    /// Whether the call may have had an effect that no result tells of.
+    pub(super) fn is_in_doubt(&self, call: usize) -> bool {
+        let in_doubt = [State::Running, State::Held(WaitReason::UnknownOutcome), State::Done(CallOutcome::Unknown)];
+        self.calls.get(call).is_some_and(|call| in_doubt.contains(&call.state))
+    }
+
+    /// Whether one more failure of this call is the last that the run tolerates.
+    pub(super) fn is_last_try(&self, call: usize) -> bool {
+        self.calls.get(call).is_some_and(|call| call.earlier_failures.saturating_add(1) >= MOST_REPEATS)
+    }
+
+    pub(super) fn is_repairing(&self) -> bool {
+        self.misfits > 0
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        let failed = |call: &Call| matches!(call.state, State::Done(CallOutcome::Failed | CallOutcome::Unknown));
+        if let Some(call) = self.positions(failed).next().filter(|_| self.limits.fail_fast) {
+            return Some(Failure::Tool(call));
+        }
+        if self.malformed_in_a_row > self.limits.max_retries || self.misfits > self.limits.max_repairs {
+            return Some(Failure::BadReply);
+        }
+        if let Some(call) = self.positions(|call| call.earlier_failures >= MOST_REPEATS).next() {
+            return Some(Failure::Repeated(call));
+        }
+        // The tools of the last step do not run: no model would read their results.
+        (self.steps >= self.limits.max_steps).then_some(Failure::MaxSteps)
+    }
+
+    fn action_for(&self, position: usize, call: &Call, has_slot: bool) -> Option<Action> {
+        let answer = |why| Some(Action::Answer(position, why));
+        match call.state {
+            State::Settled => return answer(Unrun::Decided),
+            State::Pending => {}
+            _ => return None,
+        }
+        if call.plan.gate == Gate::Rejected {
+            return answer(Unrun::Rejected);
+        }
+        let is_unknown = |digest| self.unknown.contains(&digest) || self.newly_unknown.contains(&digest);
+        if !call.is_idempotent() && !call.insisted && is_unknown(call.edited.unwrap_or(call.plan.digest)) {
+            return answer(Unrun::WouldRepeat);
+        }
+        let has_failed = |state| matches!(state, State::Done(outcome) if outcome != CallOutcome::Succeeded);
+        if let Some((upstream, _)) = self.upstreams(call).find(|&(_, state)| has_failed(state)) {
+            return answer(Unrun::UpstreamFailed(upstream));
+        }
+        let is_ready = call.plan.gate == Gate::Open && !self.is_blocked(call);
+        (is_ready && has_slot).then_some(Action::StartTool(position))
+    }
+
+    fn replied(&mut self, turn: &Turn) {
+        if *turn == Turn::Malformed {
+            self.malformed_in_a_row = self.malformed_in_a_row.saturating_add(1);
+            return;
+        }
+        self.malformed_in_a_row = 0;
+        self.steps = self.steps.saturating_add(1);
+        self.unknown.append(&mut self.newly_unknown);
+        let before = std::mem::take(&mut self.calls);
+        match turn {
+            Turn::Answer => self.end(Ending::Succeeded),
+            Turn::Misfit => self.misfits = self.misfits.saturating_add(1),
+            Turn::Paused | Turn::Malformed => {}
+            Turn::Calls(plans) => {
+                // A success may have changed the world, so the same call may work now.
+                let progressed = before.iter().any(|call| call.state == State::Done(CallOutcome::Succeeded));
+                let failures = |plan: &PlannedCall| {
+                    let same = before.iter().find(|call| !progressed && call.plan.digest == plan.digest);
+                    same.map_or(0, |call| call.earlier_failures.saturating_add(1))
+                };
+                self.calls = plans.iter().map(|plan| Call::new(plan.clone(), failures(plan))).collect();
+            }
+        }
+    }
+
+    fn decided(&mut self, position: usize, verdict: Verdict) {
+        let Some((_, reason)) = self.undecided().find(|&(waiting, _)| waiting == position) else { return };
+        let Some(call) = self.calls.get_mut(position) else { return };
+        match verdict {
+            Verdict::Run | Verdict::RunEdited(_) => {
+                call.state = State::Pending;
+                call.plan.gate = Gate::Open;
+                call.insisted = reason != WaitReason::Approval;
+                if let Verdict::RunEdited(digest) = verdict {
+                    call.edited = Some(digest);
+                }
+            }
+            Verdict::Deny | Verdict::Supply => {
+                call.state = State::Settled;
+                // The person did not say to run it again, so the model may not either.
+                if verdict == Verdict::Deny && reason == WaitReason::UnknownOutcome {
+                    self.unknown.extend(call.digests());
+                }
+            }
+        }
+    }
+
+    fn resumed(&mut self, limits: Limits, tools: &[Option<ToolFacts>], reopened: bool) {
+        self.limits = limits;
+        self.suspended_until = None;
+        if self.ending == Some(Ending::Failed) && !reopened {
+            // The driver died while it was ending the run. Only that is left to finish.
+            for position in self.running().collect::<Vec<_>>() {
+                self.set_state(position, State::Done(CallOutcome::Unknown));
+            }
+            return;
+        }
+        if reopened {
+            self.ending = self.ending.filter(|&ending| ending != Ending::Failed);
+            self.malformed_in_a_row = 0;
+            self.misfits = self.misfits.min(limits.max_repairs);
+        }
+        self.newly_unknown.clear();
+        for (position, call) in self.calls.iter_mut().enumerate() {
+            call.resume(tools.get(position).copied().flatten(), reopened);
+        }
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.ending.get_or_insert(ending);
+    }
+
+    fn set_state(&mut self, position: usize, state: State) {
+        let Some(call) = self.calls.get_mut(position) else { return };
+        call.state = state;
+        call.insisted = false;
+        if state == State::Done(CallOutcome::Unknown) && !call.is_idempotent() {
+            self.newly_unknown.extend(call.digests());
+        }
+    }
+
+    fn is_step_answered(&self) -> bool {
+        self.calls.iter().all(|call| !call.state.is_open())
+    }
+
+    fn is_blocked(&self, call: &Call) -> bool {
+        self.upstreams(call).any(|(_, state)| state.is_open())
+    }
+
+    fn upstreams(&self, call: &Call) -> impl Iterator<Item = (usize, State)> {
+        call.plan.after.iter().filter_map(|&position| Some((position, self.calls.get(position)?.state)))
+    }
+
+    fn positions(&self, is_wanted: impl Fn(&Call) -> bool) -> impl Iterator<Item = usize> {
+        self.calls.iter().enumerate().filter(move |(_, call)| is_wanted(call)).map(|(position, _)| position)
+    }
+}
+
+impl State {
+    fn is_open(self) -> bool {
+        !matches!(self, Self::Done(_))
+    }
+}
+
+impl Call {
+    fn new(plan: PlannedCall, earlier_failures: u32) -> Self {
+        Self { plan, state: State::Pending, edited: None, insisted: false, earlier_failures }
+    }
+
+    fn is_idempotent(&self) -> bool {
+        self.plan.tool.is_some_and(|tool| tool.idempotent)
+    }
+
+    fn digests(&self) -> impl Iterator<Item = Digest> {
+        std::iter::once(self.plan.digest).chain(self.edited)
+    }
+
+    fn resume(&mut self, tool_now: Option<ToolFacts>, reopened: bool) {
+        let may_repeat = self.is_idempotent() && tool_now.is_some_and(|tool| tool.idempotent);
+        self.state = match self.state {
+            State::Running | State::Done(CallOutcome::Unknown) if may_repeat => State::Pending,
+            State::Running | State::Done(CallOutcome::Unknown) => State::Held(WaitReason::UnknownOutcome),
+            State::Done(CallOutcome::Failed) if reopened => State::Pending,
+            other => other,
+        };
+        if reopened {
+            self.earlier_failures = 0;
+        }
+        if let (State::Pending, Some(planned)) = (self.state, self.plan.tool) {
+            match tool_now {
+                Some(now) if self.insisted || now.schema == planned.schema => self.plan.tool = Some(now),
+                None if self.insisted => {}
+                _ => self.state = State::Held(WaitReason::ToolChanged),
+            }
+        }
+    }
+}

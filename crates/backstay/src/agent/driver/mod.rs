@@ -1,0 +1,32 @@
+//! The parts that a run is made of, for those who drive runs somewhere new. Users of agents need none of it.
+//!
+//! A run is a log of [`Record`]s. The [`Machine`] reads their [`Entry`] alone and names the next [`Action`]. The
+//! [`RunLog`] adds the bodies: messages, results and errors. An [`Executor`] performs one action, running the model or
+//! the user's code, and gives the next record. A driver is the loop between them, and decides where records are kept.
+
+mod action;
+mod announce;
+mod charge;
+mod ending;
+mod entry;
+mod executor;
+mod journal;
+mod local;
+mod log;
+mod machine;
+mod model_step;
+mod record;
+mod tool_result;
+mod tool_step;
+mod trim;
+mod upstream;
+
+pub use action::{Action, Failure, RunStatus, Unrun, WaitReason};
+pub(super) use ending::mark_span_failed;
+pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
+pub use executor::Executor;
+pub(crate) use journal::{Claim, Durability, Journal, Opened};
+pub(super) use local::drive;
+pub use log::RunLog;
+pub use machine::Machine;
+pub use record::{Body, Record, TimedEvent};

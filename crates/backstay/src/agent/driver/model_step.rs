@@ -1,0 +1,233 @@
+//! One model call of a run: its request, and the verdicts on its reply.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+
+use super::charge::{self, Exchange};
+use super::executor::facts;
+use super::{Entry, Executor, Gate, PlannedCall, Record, RunLog, Turn, upstream};
+use crate::agent::steering::{Progress, Step, guarded};
+use crate::agent::{AgentEvent, ContextOverflow};
+use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice};
+use crate::error::{Error, ErrorCode, Result};
+use crate::model::{Digest, FinishReason, Message, Origin, ToolCall, Usage};
+
+/// Far above what a model asks for in one reply, short of one that has begun to babble.
+const MOST_CALLS: usize = 512;
+
+impl Executor {
+    /// Performs [`Action::CallModel`](super::Action::CallModel).
+    pub async fn call_model(&self, log: &RunLog) -> Record {
+        let request = match self.should_stop(log) {
+            Ok(true) => return self.record(Entry::Stopped),
+            Ok(false) => self.request(log),
+            Err(error) => Err(error),
+        };
+        let request = match request {
+            Ok(request) => request,
+            Err(error) => return self.failed(log, error),
+        };
+        self.emit(|| AgentEvent::StepStarted { step: log.machine().steps().saturating_add(1) });
+        let reply = match self.0.streams {
+            true => Box::pin(self.stream(request.clone())).await,
+            false => self.0.agent.0.client.generate(request.clone()).await,
+        };
+        let mut record = match reply {
+            Ok(response) => self.replied(log, &request, response),
+            Err(error) => self.call_failed(log, &request, error),
+        };
+        record.body.events = self.take_call_events();
+        record
+    }
+
+    fn progress<'a>(&'a self, log: &'a RunLog) -> Progress<'a> {
+        Progress { steps: log.machine().steps(), transcript: log.transcript(), usage: log.usage(), context: &self.0.context }
+    }
+
+    fn should_stop(&self, log: &RunLog) -> Result<bool> {
+        let conditions = &self.0.agent.0.stop_when;
+        let after_tools = !log.open_calls().is_empty();
+        guarded("stop_when", || after_tools && conditions.iter().any(|holds| holds(&self.progress(log))))
+    }
+
+    fn request(&self, log: &RunLog) -> Result<ChatRequest> {
+        let (stretch, agent) = (&self.0, &self.0.agent.0);
+        stretch.meter.check()?;
+        let mut messages = Vec::with_capacity(log.transcript().len() + 2);
+        messages.extend(agent.instructions.clone());
+        let mut settings = Arc::clone(&agent.settings);
+        if let Some(format) = &stretch.format {
+            // Some servers cannot call a tool while a schema is enforced. So with tools it is only asked for in words,
+            // until an answer misses it.
+            let has_tools = !agent.tools.specs.is_empty();
+            messages.extend(has_tools.then(|| format.instruction.clone()));
+            if !has_tools || log.machine().is_repairing() {
+                let settings = Arc::make_mut(&mut settings);
+                settings.output_schema = Some(Arc::clone(&format.schema));
+                settings.tool_choice = has_tools.then_some(ToolChoice::None);
+            }
+        }
+        messages.extend(log.trimmed().view(log.transcript()).cloned());
+        let mut request = ChatRequest {
+            model: Arc::clone(&agent.model),
+            messages: Arc::new(messages),
+            tools: Arc::clone(&agent.tools.specs),
+            settings,
+            control: Control {
+                token: Some(stretch.token.clone()),
+                overrides: stretch.overrides,
+                run_deadline: Some(stretch.deadline),
+                restarts: stretch.restarts,
+                observer: Some(stretch.observer.clone()),
+                api_key: stretch.secrets.api_key.clone(),
+                redactor: stretch.secrets.in_model_text.clone(),
+            },
+        };
+        if let Some(prepare) = &agent.prepare_step {
+            guarded("prepare_step", || prepare(&mut Step { progress: self.progress(log), request: &mut request }))?;
+        }
+        if stretch.meter.limits_money() {
+            agent.client.require_prices(&request.model)?;
+        }
+        Ok(request)
+    }
+
+    async fn stream(&self, request: ChatRequest) -> Result<ChatResponse> {
+        let mut events = self.0.agent.0.client.stream(request).await?;
+        while let Some(event) = events.next().await {
+            match event? {
+                StreamEvent::TextDelta { text } => self.emit(|| AgentEvent::TextDelta { text }),
+                StreamEvent::ReasoningDelta { text } => self.emit(|| AgentEvent::ReasoningDelta { text }),
+                StreamEvent::Restarted { error } => self.emit(|| AgentEvent::Restarted { error }),
+                StreamEvent::Done { response } => return Ok(*response),
+                _ => {}
+            }
+        }
+        Err(Error::new(ErrorCode::StreamProtocol, "the stream ended with no sign of completion"))
+    }
+
+    fn replied(&self, log: &RunLog, request: &ChatRequest, response: ChatResponse) -> Record {
+        let mut record = self.judge(log, request, &response).unwrap_or_else(|error| self.failed(log, error));
+        let output_bytes = if response.usage.output_tokens.is_some() { 0 } else { charge::bytes_of(&response.message) };
+        self.charge(&mut record, request, &response.answered_by, response.usage, output_bytes);
+        record
+    }
+
+    fn judge(&self, log: &RunLog, request: &ChatRequest, response: &ChatResponse) -> Result<Record> {
+        let reply = |turn| {
+            let mut record = self.record(Entry::Replied(turn));
+            record.body.messages = vec![response.message.clone()];
+            record
+        };
+        match response.finish_reason {
+            FinishReason::Length => Err(unusable(response, "was cut by the token limit: raise max_output_tokens")),
+            FinishReason::ContentFilter => Err(unusable(response, "was refused or filtered")),
+            FinishReason::Failed => self.discard(response),
+            FinishReason::Other => Err(unusable(response, "ended for an unknown reason, and may not be whole")),
+            _ if response.tool_calls.len() > MOST_CALLS => {
+                Err(unusable(response, &format!("has more than {MOST_CALLS} tool calls")))
+            }
+            _ if !response.tool_calls.is_empty() => {
+                let plan = |call| self.plan(log, request, &response.tool_calls, call);
+                Ok(reply(Turn::Calls(response.tool_calls.iter().map(plan).collect())))
+            }
+            FinishReason::ToolCalls => self.discard(response),
+            FinishReason::Paused => Ok(reply(Turn::Paused)),
+            FinishReason::Stop => {
+                let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
+                let object = guarded("the answer's Deserialize", || format.read(&(log.turn_text() + &response.output_text)))?;
+                let mut record = reply(if object.is_ok() { Turn::Answer } else { Turn::Misfit });
+                match object {
+                    Ok(object) => record.body.value = Some(Arc::new(object)),
+                    Err(problem) => {
+                        record.body.messages.push(Schema::repair_request(&problem));
+                        record.body.error = Some(unusable(response, &format!("does not fit the schema: {problem}")));
+                    }
+                }
+                Ok(record)
+            }
+        }
+    }
+
+    /// Throws away a turn that the provider marks as failed, so that it is asked again.
+    fn discard(&self, response: &ChatResponse) -> Result<Record> {
+        let error = unusable(response, "was marked as failed by the provider");
+        if self.0.streams && !response.output_text.is_empty() {
+            if !self.0.restarts {
+                return Err(error);
+            }
+            self.emit(|| AgentEvent::Restarted { error: error.clone() });
+        }
+        let mut record = self.record(Entry::Replied(Turn::Malformed));
+        record.body.error = Some(error);
+        Ok(record)
+    }
+
+    fn plan(&self, log: &RunLog, request: &ChatRequest, reply: &[ToolCall], call: &ToolCall) -> PlannedCall {
+        let digest = Digest::of_call(&call.name, &call.arguments);
+        let offers_all = Arc::ptr_eq(&request.tools, &self.0.agent.0.tools.specs);
+        let is_offered = offers_all || request.tools.iter().any(|spec| spec.name == call.name);
+        let Some(tool) = self.tool(&call.name).filter(|_| is_offered) else {
+            return PlannedCall { digest, tool: None, gate: Gate::Rejected, after: Vec::new() };
+        };
+        let (mut after, mut can_run) = (Vec::new(), true);
+        for link in &tool.links {
+            let agrees = |other: &ToolCall| upstream::agrees(link, &call.arguments, &other.name, &other.arguments);
+            let before = after.len();
+            after.extend(reply.iter().enumerate().filter(|(_, other)| agrees(other)).map(|(position, _)| position));
+            can_run &= after.len() > before || upstream::is_met_earlier(log, link, &call.arguments);
+        }
+        // Nobody is asked to approve a call that cannot run.
+        let gate = match tool.may_need_approval() {
+            false => Gate::Open,
+            true if !can_run || tool.checked(&call.arguments).is_err() => Gate::Rejected,
+            true if tool.needs_approval(&call.arguments) => Gate::Approval,
+            true => Gate::Open,
+        };
+        PlannedCall { digest, tool: Some(facts(tool)), gate, after }
+    }
+
+    fn call_failed(&self, log: &RunLog, request: &ChatRequest, error: Error) -> Record {
+        let usage = error.context.usage.filter(|usage| usage.incomplete || usage.total_tokens().is_some());
+        let output_bytes = error.context.partial_text.as_ref().map(String::len);
+        let client = &self.0.agent.0.client;
+        let origin = match error.context.attempts.last() {
+            Some(attempt) => Origin { provider: attempt.provider.clone(), model: attempt.model.clone() },
+            None => Origin { provider: client.provider_name().to_owned(), model: request.model().to_owned() },
+        };
+        let may_trim = error.code == ErrorCode::ContextLengthExceeded
+            && self.0.agent.0.context_overflow == ContextOverflow::DropOldestToolResults;
+        let mut record = match may_trim.then(|| log.trimmed().next_count(log.transcript())).flatten() {
+            Some(results) => self.record(Entry::Trimmed(results)),
+            None => self.failed(log, error),
+        };
+        if usage.is_some() || output_bytes.is_some() {
+            let usage = usage.unwrap_or_else(Usage::unreported);
+            self.charge(&mut record, request, &origin, usage, output_bytes.unwrap_or_default());
+        }
+        record
+    }
+
+    fn charge(&self, record: &mut Record, request: &ChatRequest, origin: &Origin, usage: Usage, output_bytes: usize) {
+        let messages: &[Message] = request.messages();
+        let exchange = Exchange { messages, tools: request.tools(), output_bytes };
+        let spend = charge::spend(&self.0.agent.0.client, origin, usage, &exchange);
+        self.0.meter.charge(spend);
+        if let Some(caller) = &self.0.caller {
+            caller.add_usage(usage);
+        }
+        (record.body.usage, record.body.spend) = (Some(usage), Some(spend));
+    }
+}
+
+fn unusable(response: &ChatResponse, problem: &str) -> Error {
+    let reason = response.raw_finish_reason.clone().unwrap_or_else(|| format!("{:?}", response.finish_reason));
+    let mut error = Error::new(ErrorCode::InvalidResponse, format!("the model's reply ({reason}) {problem}"));
+    error.provider = Some(response.answered_by.provider.clone());
+    error.request_id.clone_from(&response.request_id);
+    error.context.finish_reason = Some(reason);
+    error.context.partial_text = Some(response.output_text.clone());
+    error.context.usage = Some(response.usage);
+    error
+}

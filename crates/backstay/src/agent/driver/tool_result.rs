@@ -1,0 +1,116 @@
+//! Turns a tool's reply into what the model reads: redacted first, and then cut.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{CallOutcome, Entry, Executor, Record, RunLog, upstream};
+use crate::model::{Message, ResultStatus, ToolCall, ToolResult};
+use crate::tool::{Output, Reply, ToolError};
+
+/// Where a call's result goes, and what shapes it.
+pub(super) struct Slot {
+    pub(super) step: u32,
+    pub(super) position: usize,
+    /// Still without content.
+    pub(super) result: ToolResult,
+    feeds_another: bool,
+    is_idempotent: bool,
+    is_last_try: bool,
+}
+
+impl Executor {
+    pub(super) fn slot(&self, log: &RunLog, position: usize) -> Slot {
+        let open = log.open_calls().get(position);
+        let none = ToolCall::new("", "", Value::Null);
+        let call = open.map_or(&none, |open| &open.call);
+        let mut result = ToolResult::new(call, ResultStatus::Ok, "");
+        result.edited_arguments = open.filter(|open| open.is_edited).map(|_| Box::new(call.arguments.clone()));
+        Slot {
+            step: log.machine().steps(),
+            position,
+            result,
+            feeds_another: self.tool(&call.name).is_some_and(|tool| tool.feeds_another),
+            is_idempotent: log.machine().is_idempotent(position),
+            is_last_try: log.machine().is_last_try(position),
+        }
+    }
+
+    pub(super) fn finished(&self, mut slot: Slot, reply: Reply) -> Record {
+        let (outcome, status) = match &reply {
+            Ok(_) => (CallOutcome::Succeeded, ResultStatus::Ok),
+            Err(ToolError { unknown: false, .. }) => (CallOutcome::Failed, ResultStatus::Failed),
+            Err(ToolError { unknown: true, .. }) => (CallOutcome::Unknown, ResultStatus::Unknown),
+        };
+        let mut record = self.record(Entry::ToolFinished(slot.position, outcome));
+        let limit = self.0.agent.0.max_result_bytes;
+        let content = match reply {
+            Ok(output) => {
+                let is_whole = !matches!(output, Output::Overflowed(_));
+                let mut content = self.text_of(output, slot.feeds_another);
+                // What is put around the content for the model must not reach a dependant.
+                slot.result.cut = !is_whole || content.len() > limit || slot.result.edited_arguments.is_some();
+                if slot.result.cut && is_whole && slot.feeds_another {
+                    record.body.value = Some(Arc::new(upstream::value_of(&content)));
+                }
+                cut(&mut content, limit, is_whole);
+                content
+            }
+            Err(failure) => {
+                let mut error = failure.error.redacted(&self.0.secrets.everywhere).with_partial_run(None);
+                cut(&mut error.message, limit, true);
+                error.context.tool = Some(slot.result.name.clone());
+                error.context.step = Some(slot.step);
+                let content = format!("Error: {}{}", error.message, advice(&slot, failure.unknown));
+                record.body.error = Some(error);
+                content
+            }
+        };
+        slot.result.status = status;
+        slot.result.content = match &slot.result.edited_arguments {
+            Some(arguments) => format!("[A person changed the arguments to {arguments}.]\n{content}"),
+            None => content,
+        };
+        record.body.messages = vec![Message::tool_result(slot.result)];
+        record
+    }
+
+    fn text_of(&self, output: Output, feeds_another: bool) -> String {
+        let redactor = &self.0.secrets.everywhere;
+        match output {
+            Output::Value(mut value) => {
+                redactor.redact_json(&mut value);
+                match value {
+                    // A dependant parses what is JSON, so the string "7" must keep its quotes.
+                    Value::String(text) if !feeds_another || upstream::value_of(&text) == *text => text,
+                    other => other.to_string(),
+                }
+            }
+            Output::Text(mut text) | Output::Overflowed(mut text) => {
+                redactor.redact_string(&mut text);
+                text
+            }
+        }
+    }
+}
+
+fn cut(text: &mut String, limit: usize, is_whole: bool) {
+    let size = text.len();
+    if size > limit || !is_whole {
+        text.truncate(text.floor_char_boundary(limit));
+        text.shrink_to_fit();
+        let over = if is_whole { "" } else { "over " };
+        text.push_str(&format!("\n[Cut: this is only the start of a result of {over}{size} bytes.]"));
+    }
+}
+
+fn advice(slot: &Slot, is_unknown: bool) -> &'static str {
+    match slot {
+        Slot { is_idempotent: false, .. } if is_unknown => {
+            "\nThe outcome is unknown: the call may have had its effect. Do not repeat it."
+        }
+        Slot { is_last_try: true, .. } => "\nThis same call keeps failing. Making it again ends the run.",
+        _ if is_unknown => "\nThe outcome is unknown. The call is safe to repeat.",
+        _ => "",
+    }
+}

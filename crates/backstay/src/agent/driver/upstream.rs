@@ -1,0 +1,102 @@
+//! Finds the call whose result a dependent call takes. It never guesses.
+
+use serde_json::Value;
+
+use super::RunLog;
+use crate::error::{Error, ErrorCode};
+use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
+use crate::tool::{Link, ToolError};
+
+/// A call that agrees with the dependant, and its result if it has one.
+struct Candidate<'a> {
+    reply_at: usize,
+    position: usize,
+    arguments: &'a Value,
+    result: Option<&'a ToolResult>,
+}
+
+/// Whether `upstream` is a call that `arguments` may take the result of.
+pub(super) fn agrees(link: &Link, arguments: &Value, upstream: &str, theirs: &Value) -> bool {
+    let digest = |arguments: &Value, name: &str| Digest::of(arguments.get(name).unwrap_or(&Value::Null));
+    upstream == link.upstream && link.pairs.iter().all(|(own, other)| digest(arguments, own) == digest(theirs, other))
+}
+
+/// Whether an earlier reply has a call that `link` can use.
+pub(super) fn is_met_earlier(log: &RunLog, link: &Link, arguments: &Value) -> bool {
+    chosen(link, arguments, &earlier(log.transcript(), link, arguments)).is_ok()
+}
+
+/// The result that `link` gives a call of the latest reply. `None` if the link only orders.
+pub(super) fn resolve(log: &RunLog, link: &Link, arguments: &Value) -> Result<Option<Value>, ToolError> {
+    let reply_at = log.reply_at();
+    let agreeing = log.open_calls().iter().enumerate();
+    let mut candidates: Vec<Candidate<'_>> = agreeing
+        .filter(|(_, open)| agrees(link, arguments, &open.call.name, &open.call.arguments))
+        .map(|(position, open)| {
+            let result = open.result.as_ref().and_then(|message| message.tool_results().next());
+            Candidate { reply_at, position, arguments: &open.call.arguments, result }
+        })
+        .collect();
+    if candidates.is_empty() {
+        candidates = earlier(log.transcript().get(..reply_at).unwrap_or_default(), link, arguments);
+    }
+    let (candidate, result) = chosen(link, arguments, &candidates)?;
+    if link.argument.is_none() {
+        return Ok(None);
+    }
+    if !result.cut {
+        return Ok(Some(value_of(&result.content)));
+    }
+    match log.whole(candidate.reply_at, candidate.position) {
+        Some(whole) => Ok(Some(Value::clone(whole))),
+        None => Err(ToolError::failed(format!("not run: the result of `{}` is too large to be whole", link.upstream))),
+    }
+}
+
+/// A result's text as a dependant gets it.
+pub(super) fn value_of(content: &str) -> Value {
+    serde_json::from_str(content).unwrap_or_else(|_| content.into())
+}
+
+/// The agreeing calls of the latest reply in `transcript` that has any.
+fn earlier<'a>(transcript: &'a [Message], link: &Link, arguments: &Value) -> Vec<Candidate<'a>> {
+    let candidates_in = |(reply_at, reply): (usize, &'a Message)| {
+        let results = || transcript.iter().skip(reply_at + 1).take_while(|message| message.role() == Role::Tool);
+        let candidate = |(position, call): (usize, &'a ToolCall)| {
+            let result = results().flat_map(Message::tool_results).find(|result| result.call_id == call.id);
+            let arguments = result.and_then(|result| result.edited_arguments.as_deref()).unwrap_or(&call.arguments);
+            Candidate { reply_at, position, arguments, result }
+        };
+        let calls = reply.tool_calls().enumerate().filter(|(_, call)| call.name == link.upstream);
+        calls.map(candidate).filter(|found| agrees(link, arguments, &link.upstream, found.arguments)).collect()
+    };
+    transcript.iter().enumerate().rev().map(candidates_in).find(|found: &Vec<_>| !found.is_empty()).unwrap_or_default()
+}
+
+fn chosen<'a, 'b>(
+    link: &Link,
+    arguments: &Value,
+    candidates: &'b [Candidate<'a>],
+) -> Result<(&'b Candidate<'a>, &'a ToolResult), ToolError> {
+    let upstream = &link.upstream;
+    let advice = |problem: &str| {
+        let same = link.pairs.iter().filter_map(|(own, theirs)| Some((theirs.clone(), arguments.get(own)?.clone())));
+        let with = Some(Value::Object(same.collect())).filter(|_| !link.pairs.is_empty());
+        let with = with.map(|same| format!(" with {same}")).unwrap_or_default();
+        let message = format!("not run: {problem}. First call `{upstream}` once{with}, then make this call again");
+        ToolError::definite(Error::new(ErrorCode::InvalidToolArgs, message))
+    };
+    let Some(last) = candidates.last() else { return Err(advice(&format!("it needs the result of `{upstream}`"))) };
+    if candidates.iter().any(|other| Digest::of(other.arguments) != Digest::of(last.arguments)) {
+        return Err(advice(&format!("several different calls of `{upstream}` match it")));
+    }
+    match last.result {
+        Some(result) if result.status == ResultStatus::Ok => Ok((last, result)),
+        Some(_) => Err(failed(upstream)),
+        None => Err(advice(&format!("its call of `{upstream}` has not finished"))),
+    }
+}
+
+pub(super) fn failed(upstream: &str) -> ToolError {
+    ToolError::failed(format!("not run: it depends on a call of `{upstream}` that did not succeed"))
+}

@@ -1,0 +1,188 @@
+//! Takes a run from its request to its next rest: finds its log, gathers its secrets, and hands it to the driver.
+
+use std::future::pending;
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::driver::{self, Claim, Executor, Journal, Opened, RunLog, RunStatus};
+use super::run::Source;
+use super::{Outcome, Run};
+use crate::error::{Error, Result};
+use crate::model::{Bound, Digest};
+use crate::policy::Deadline;
+
+/// Ids appear in URLs, logs and idempotency keys.
+const LONGEST_ID: usize = 256;
+
+impl Run {
+    /// Runs until there is an answer, a failure, or a call that needs a person. Dropping the future cancels the run.
+    pub async fn outcome(self) -> Result<Outcome> {
+        let token = self.linked_token();
+        let _cancel_on_drop = token.clone().drop_guard();
+        if self.agent.0.durability.is_none() {
+            return self.launch(token).await;
+        }
+        // A task outlives a dropped future for long enough to record the cancellation.
+        let lost = |error| Err(Error::cancelled().with_source(error));
+        tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)
+    }
+
+    /// The executor for the next stretch of `log`, with the run's secrets looked up. For drivers that run elsewhere.
+    pub async fn executor(&self, log: &RunLog) -> Result<Executor> {
+        self.validate()?;
+        let (executor, looked_up) = self.gather(log, self.linked_token()).await?;
+        looked_up.map(|()| executor)
+    }
+
+    /// A token that fires with the run's own, and that may be fired without touching the caller's.
+    pub(super) fn linked_token(&self) -> CancellationToken {
+        let outer = self.options.token.as_ref().or(self.agent.0.token.as_ref());
+        outer.map(CancellationToken::child_token).unwrap_or_default()
+    }
+
+    pub(super) fn launch(mut self, token: CancellationToken) -> impl Future<Output = Result<Outcome>> + Send {
+        let span = tracing::info_span!(
+            "invoke_agent",
+            otel.name = format_args!("invoke_agent {}", self.agent.name()),
+            gen_ai.operation.name = "invoke_agent",
+            gen_ai.agent.name = self.agent.name(),
+            gen_ai.provider.name = self.agent.0.client.provider_name(),
+            gen_ai.request.model = &*self.agent.0.model,
+            gen_ai.conversation.id = self.options.conversation,
+            backstay.run.id = self.run_id(),
+            error.type = tracing::field::Empty,
+            otel.status_code = tracing::field::Empty,
+        );
+        // A token has one parent, so where the run has its own, the agent's is watched.
+        let agents = self.agent.0.token.clone().filter(|_| self.options.token.is_some());
+        let run = async move {
+            let follow_agents = async {
+                if let Some(agents) = agents {
+                    agents.cancelled().await;
+                    token.cancel();
+                }
+                pending().await
+            };
+            let outcome = tokio::select! {
+                biased;
+                never = follow_agents => never,
+                outcome = Box::pin(self.stretch(&token)) => outcome,
+            };
+            outcome.inspect_err(driver::mark_span_failed)
+        };
+        run.instrument(span)
+    }
+
+    async fn stretch(&mut self, token: &CancellationToken) -> Result<Outcome> {
+        self.validate()?;
+        let (mut log, journal) = self.open(token).await?;
+        let committed = log.records().len();
+        let expiry = log.expiry(self.agent.clock().now());
+        if expiry.is_none()
+            && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
+        {
+            return outcome;
+        }
+        expiry.into_iter().for_each(|failure| log.push(failure));
+
+        let (executor, looked_up) = self.gather(&log, token.clone()).await?;
+        match &self.source {
+            Source::Input(input) if committed == 0 => {
+                let mut started = executor.start(input);
+                started.body.input_digest = journal.as_ref().and_then(|_| self.input_digest());
+                log.push(started);
+            }
+            _ if self.is_at_rest(&log) => {}
+            _ => log.push(executor.resume(&log)),
+        }
+        if let Err(error) = looked_up {
+            log.push(executor.failed(&log, error));
+        }
+        let driven = driver::drive(&executor, &mut log, committed, journal.as_deref()).await;
+        drop(journal);
+        let outcome = match driven {
+            Ok(()) => log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled())),
+            Err(error) => Err(log.reported(self.run_id(), error)),
+        };
+        executor.announce_outcome(&outcome);
+        outcome
+    }
+
+    fn validate(&self) -> Result<()> {
+        let id = self.run_id();
+        if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+            return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
+        }
+        self.fault.clone().map_or_else(|| self.options.overrides.validate(), Err)
+    }
+
+    async fn open(&mut self, token: &CancellationToken) -> Result<(RunLog, Option<Box<dyn Journal>>)> {
+        let Some(store) = &self.agent.0.durability else {
+            return match &mut self.source {
+                Source::Suspended(log) => Ok((std::mem::take(log), None)),
+                Source::Input(_) if self.options.conversation.is_none() => Ok((RunLog::default(), None)),
+                _ => Err(Error::configuration(format!("the agent `{}` has no store", self.agent.name()))),
+            };
+        };
+        let claim = Claim {
+            agent: self.agent.name(),
+            run_id: self.run_id(),
+            conversation: self.options.conversation.as_deref(),
+            must_exist: !matches!(self.source, Source::Input(_)),
+            reopens: self.options.reopen,
+            managed: self.options.managed,
+            nested: self.options.caller.is_some(),
+            token,
+            deadline: self.deadline_for(Bound::TotalExecution),
+        };
+        let Opened { log, journal } = store.open(claim).await?;
+        let stored = log.records().first().and_then(|started| started.body.input_digest);
+        if stored.is_some() && self.input_digest().is_some_and(|given| Some(given) != stored) {
+            let clash = format!("the run `{}` exists, with another input or context", self.run_id());
+            return Err(Error::invalid_request(clash));
+        }
+        Ok((log, Some(journal)))
+    }
+
+    /// A failed look-up comes with the executor, which can then record it.
+    async fn gather(&self, log: &RunLog, token: CancellationToken) -> Result<(Executor, Result<()>)> {
+        let (agent, mut others) = (&self.agent.0, self.agent.0.client.redactor());
+        if let Some(caller) = &self.options.caller {
+            others = others.and(&caller.site().redactor);
+        }
+        let mut secrets = agent.private.fixed(&others);
+        let deadline = self.deadline_for(Bound::ToolExecution).earlier(self.deadline_for(Bound::TotalExecution));
+        let context = self.options.context_for(log);
+        let looked_up = tokio::select! {
+            biased;
+            done = agent.private.look_up(&context, &mut secrets) => done,
+            () = token.cancelled() => Err(Error::cancelled()),
+            () = tokio::time::sleep_until(deadline.instant()) => {
+                Err(Error::timed_out(deadline.bound(), "the run's private data was not looked up"))
+            }
+        };
+        Ok((Executor::new(&self.agent, &self.options, log, token, secrets)?, looked_up))
+    }
+
+    fn is_at_rest(&self, log: &RunLog) -> bool {
+        match log.machine().status() {
+            _ if log.records().is_empty() => false,
+            RunStatus::Running => false,
+            RunStatus::Waiting => log.machine().undecided().next().is_some(),
+            RunStatus::Succeeded => true,
+            RunStatus::Failed => !self.options.reopen,
+        }
+    }
+
+    fn deadline_for(&self, bound: Bound) -> Deadline {
+        let bound = self.agent.overrides().under(&self.options.overrides).timeouts().get(bound);
+        Deadline::after(bound).earlier(self.options.deadline)
+    }
+
+    fn input_digest(&self) -> Option<Digest> {
+        let Source::Input(input) = &self.source else { return None };
+        serde_json::to_value((input, &self.options.context)).ok().as_ref().map(Digest::of)
+    }
+}
+

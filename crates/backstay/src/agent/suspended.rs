@@ -1,0 +1,129 @@
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value;
+
+use super::WaitReason;
+use super::driver::{Record, RunLog};
+use crate::error::{Error, ErrorCode, Result};
+use crate::model::{Message, ToolCall};
+
+/// A run that waits for a person. Serialise it, [decide](Self::decide) on each pending call, and give it to
+/// [`Agent::resume`](super::Agent::resume), in any process. It holds no key and no private data.
+///
+/// Whoever can edit the serialised form can approve anything, and each resume of a copy runs the approved calls, with
+/// the same idempotency keys. So keep it on the server and resume it once, or use a store, which sees to both.
+#[derive(Clone)]
+pub struct SuspendedRun {
+    pub(super) run_id: String,
+    pub(super) log: Box<RunLog>,
+}
+
+/// A tool call that needs a person's decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PendingCall {
+    /// Names this wait of this call within its run.
+    pub id: String,
+    /// The tool and the model's arguments.
+    pub call: ToolCall,
+    /// Why it waits.
+    pub reason: WaitReason,
+}
+
+/// What a person says about a [`PendingCall`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// Run a call that waits for approval.
+    Approve,
+    /// Run it with other arguments. They are validated like the model's, and the model is told of them.
+    Edit {
+        /// The new arguments.
+        arguments: Value,
+    },
+    /// Fail the call without running it. The run goes on.
+    Deny {
+        /// What the model is told.
+        reason: String,
+    },
+    /// Run a call whose outcome is unknown, or whose tool has changed.
+    Rerun,
+    /// Answer the call without running it.
+    Supply {
+        /// What the model gets as the tool's result.
+        result: Value,
+    },
+}
+
+impl SuspendedRun {
+    pub(super) fn new(run_id: &str, log: RunLog) -> Self {
+        Self { run_id: run_id.to_owned(), log: Box::new(log) }
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.run_id
+    }
+
+    /// The calls that still need a decision. The run goes on once there are none.
+    pub fn pending(&self) -> Vec<PendingCall> {
+        self.log.pending()
+    }
+
+    /// When `approval_timeout` fails the run, unless every call has been decided.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.log.machine().suspended_until()
+    }
+
+    /// Records that `by` decided on the call with this [`PendingCall::id`]. The first decision stands.
+    pub fn decide(&mut self, id: &str, decision: Decision, by: &str) -> Result<()> {
+        self.log.push(self.log.decision(id, decision, by, Timestamp::now())?);
+        Ok(())
+    }
+
+    pub(super) fn into_error(self) -> Error {
+        let tools: Vec<String> = self.pending().iter().map(|pending| format!("`{}`", pending.call.name)).collect();
+        let message = format!("the run waits for a person to decide on {}; `Run::outcome` gives it", tools.join(", "));
+        self.log.reported(&self.run_id, Error::new(ErrorCode::Waiting, message))
+    }
+}
+
+impl fmt::Debug for SuspendedRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SuspendedRun").field("run_id", &self.run_id).field("pending", &self.pending()).finish()
+    }
+}
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<History, Records> {
+    format: u32,
+    run_id: String,
+    history: History,
+    records: Records,
+}
+
+impl Serialize for SuspendedRun {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (history, records) = (self.log.history(), self.log.records());
+        Stored { format: FORMAT, run_id: self.run_id.clone(), history, records }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SuspendedRun {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Stored::<Vec<Message>, Vec<Record>> { format, run_id, history, records } = Stored::deserialize(deserializer)?;
+        if format != FORMAT {
+            return Err(de::Error::custom(format!("a suspended run of format {format}; this version reads {FORMAT}")));
+        }
+        let log = RunLog::replay(history, records);
+        match log.machine().suspended_until() {
+            Some(_) => Ok(Self::new(&run_id, log)),
+            None => Err(de::Error::custom("these records are not those of a suspended run")),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Redactor, Usage};
+use crate::policy::{Deadline, Meter};
+
+/// What a tool can know about the run that calls it. Take it as the tool's second argument.
+#[derive(Clone)]
+pub struct ToolContext(Arc<Shared>);
+
+struct Shared {
+    site: CallSite,
+    watches_token: AtomicBool,
+    usage: Mutex<Option<Usage>>,
+}
+
+/// Where, and within what limits, one call runs.
+pub(crate) struct CallSite {
+    pub(crate) run_id: Arc<str>,
+    pub(crate) step: u32,
+    pub(crate) position: usize,
+    pub(crate) context: Arc<Value>,
+    pub(crate) deadline: Deadline,
+    pub(crate) token: CancellationToken,
+    pub(crate) meter: Meter,
+    pub(crate) redactor: Redactor,
+}
+
+impl ToolContext {
+    pub(crate) fn new(site: CallSite) -> Self {
+        Self(Arc::new(Shared { site, watches_token: AtomicBool::new(false), usage: Mutex::new(None) }))
+    }
+
+    /// The run's context, which the model never sees. `Null` if the run has none.
+    pub fn context(&self) -> &Value {
+        &self.site().context
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &str {
+        &self.site().run_id
+    }
+
+    /// A key that is unique to this call and the same on every resume. Pass it to services that deduplicate.
+    pub fn idempotency_key(&self) -> String {
+        let CallSite { run_id, step, position, .. } = self.site();
+        format!("{run_id}:{step}:{position}")
+    }
+
+    /// When the call will be stopped: at the tool's time-out or the run's deadline, whichever is first.
+    pub fn deadline(&self) -> Deadline {
+        self.site().deadline
+    }
+
+    /// Fires when the call is cancelled or times out. The run goes on at once, but a tool that has asked for this token
+    /// is kept running for two more seconds, to clean up. Any other is dropped.
+    pub fn cancellation_token(&self) -> CancellationToken {
+        self.0.watches_token.store(true, Ordering::Relaxed);
+        self.site().token.clone()
+    }
+
+    pub(crate) fn site(&self) -> &CallSite {
+        &self.0.site
+    }
+
+    pub(super) fn watches_token(&self) -> bool {
+        self.0.watches_token.load(Ordering::Relaxed)
+    }
+
+    /// Counts a sub-agent's model call as it happens, so that its usage outlives a time-out.
+    pub(crate) fn add_usage(&self, usage: Usage) {
+        *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default() += usage;
+    }
+
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for ToolContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolContext").field("idempotency_key", &self.idempotency_key()).finish_non_exhaustive()
+    }
+}

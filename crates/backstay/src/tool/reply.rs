@@ -1,0 +1,81 @@
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::error::{Error, ErrorCode};
+
+/// How one call of a tool ended.
+pub(crate) type Reply = Result<Output, ToolError>;
+
+/// What a tool gave.
+#[derive(Debug)]
+pub(crate) enum Output {
+    Value(Value),
+    /// Text that may be JSON. It reaches the model as written, so that no number is rounded on the way.
+    Text(String),
+    /// The start of an output whose rest was dropped.
+    Overflowed(String),
+}
+
+impl Output {
+    pub(crate) fn of(value: impl Serialize) -> Reply {
+        // The tool has run, so this must not look like a failure that is safe to repeat.
+        let lost = |error| ToolError::unknown_outcome(format!("its result cannot be written as JSON: {error}"));
+        serde_json::to_value(value).map(Self::Value).map_err(lost)
+    }
+}
+
+/// A tool's failure. A tool may return any error type; this one can also say that the outcome is unknown.
+#[derive(Clone, Debug)]
+pub struct ToolError {
+    pub(crate) error: Error,
+    pub(crate) unknown: bool,
+}
+
+impl ToolError {
+    /// The call definitely had no effect, so it may be made again.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::definite(Error::new(ErrorCode::ToolExecutionFailed, message))
+    }
+
+    /// The call may have had its effect, as when a payment service never answered. Unless the tool is idempotent, the
+    /// same call is refused for the rest of the run.
+    pub fn unknown_outcome(message: impl Into<String>) -> Self {
+        Self::unanswered(Error::new(ErrorCode::ToolExecutionFailed, message))
+    }
+
+    pub(crate) fn definite(error: Error) -> Self {
+        Self { error, unknown: false }
+    }
+
+    pub(crate) fn unanswered(error: Error) -> Self {
+        Self { error, unknown: true }
+    }
+
+    pub(crate) fn invalid_arguments(problem: impl fmt::Display) -> Self {
+        Self::definite(Error::new(ErrorCode::InvalidToolArgs, format!("invalid arguments: {problem}")))
+    }
+
+    /// Takes a tool's own error. A `ToolError` anywhere in its chain says whether the outcome is unknown.
+    pub(crate) fn from_user(error: Box<dyn StdError + Send + Sync>) -> Self {
+        let error: Arc<dyn StdError + Send + Sync> = match error.downcast::<Self>() {
+            Ok(ours) => return *ours,
+            Err(other) => other.into(),
+        };
+        let chain = || std::iter::successors(Some(&*error as &(dyn StdError + 'static)), |&link| link.source());
+        let unknown = chain().any(|link| link.downcast_ref::<Self>().is_some_and(|ours| ours.unknown));
+        let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        Self { error: Error::new(ErrorCode::ToolExecutionFailed, message).with_source(error), unknown }
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.error.message)
+    }
+}
+
+impl StdError for ToolError {}
