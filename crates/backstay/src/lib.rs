@@ -19,9 +19,9 @@ pub mod tool;
 mod transport;
 mod wire;
 
+pub use agent::{Agent, AgentEvent, AgentRun, Decision, Outcome, ToolErrorPolicy};
 pub use call::{CallEvent, ChatRequest, ChatResponse, Provider, StreamEvent};
 pub use client::{ChatStream, Client};
-pub use agent::{Agent, AgentEvent, AgentRun, Decision, Outcome, ToolErrorPolicy};
 pub use error::{Error, ErrorCode, Result, is_retryable};
 pub use model::{Bound, FinishReason, Message, Usage};
 pub use policy::{Backoff, Budget, Config, Retry};

@@ -35,7 +35,8 @@ impl Agent {
     }
 
     async fn answer(self, task: Task, caller: ToolContext) -> Result<Value, ToolError> {
-        let mut run = self.start(task.prompt).id(caller.idempotency_key()).cancellation_token(caller.cancellation_token());
+        let mut run =
+            self.start(task.prompt).id(caller.idempotency_key()).cancellation_token(caller.cancellation_token());
         run.options.context = std::sync::Arc::clone(&caller.site().context);
         run.options.deadline = Some(caller.deadline());
         run.options.meter = Some(caller.site().meter.clone());

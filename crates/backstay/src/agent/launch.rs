@@ -185,4 +185,3 @@ impl Run {
         serde_json::to_value((input, &self.options.context)).ok().as_ref().map(Digest::of)
     }
 }
-

@@ -140,7 +140,8 @@ impl Agent {
     pub fn resume(&self, run: impl Into<Resumable>) -> Run {
         let Resumable { run_id, log } = run.into();
         let reopen = log.is_none();
-        let mut run = self.run_from(log.filter(|_| self.0.durability.is_none()).map_or(Source::Stored, Source::Suspended));
+        let mut run =
+            self.run_from(log.filter(|_| self.0.durability.is_none()).map_or(Source::Stored, Source::Suspended));
         run.options.reopen = reopen;
         run.id(run_id)
     }
@@ -171,8 +172,10 @@ impl Run {
     /// Gives the run a context, such as its tenant. Tools and look-ups of private data read it; the model never does.
     /// It is stored with the run, so it must hold no secret.
     pub fn context(mut self, context: impl Serialize) -> Self {
-        let unwritable = |error| Error::invalid_request(format!("the run's context cannot be written as JSON: {error}"));
-        self.options.context = Arc::new(self.or_fault(serde_json::to_value(context).map_err(unwritable)).unwrap_or_default());
+        let unwritable =
+            |error| Error::invalid_request(format!("the run's context cannot be written as JSON: {error}"));
+        self.options.context =
+            Arc::new(self.or_fault(serde_json::to_value(context).map_err(unwritable)).unwrap_or_default());
         self
     }
 

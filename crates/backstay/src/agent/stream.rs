@@ -59,7 +59,8 @@ impl Stream for AgentStream {
             return Poll::Ready(None);
         }
         // The channel closes early only if the runtime drops the run's task.
-        let event = ready!(self.events.poll_recv(context)).unwrap_or_else(|| AgentEvent::Failed { error: Error::cancelled() });
+        let event =
+            ready!(self.events.poll_recv(context)).unwrap_or_else(|| AgentEvent::Failed { error: Error::cancelled() });
         self.is_over = event.is_last();
         Poll::Ready(Some(match event {
             AgentEvent::Failed { error } => Err(error),

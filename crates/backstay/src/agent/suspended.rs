@@ -116,7 +116,8 @@ impl Serialize for SuspendedRun {
 
 impl<'de> Deserialize<'de> for SuspendedRun {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Stored::<Vec<Message>, Vec<Record>> { format, run_id, history, records } = Stored::deserialize(deserializer)?;
+        let Stored::<Vec<Message>, Vec<Record>> { format, run_id, history, records } =
+            Stored::deserialize(deserializer)?;
         if format != FORMAT {
             return Err(de::Error::custom(format!("a suspended run of format {format}; this version reads {FORMAT}")));
         }

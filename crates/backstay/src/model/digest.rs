@@ -30,7 +30,9 @@ fn digest(value: &Value, seed: u64) -> u64 {
             (None, float) => tagged(3, &float.to_le_bytes()),
         },
         Value::String(text) => tagged(4, text.as_bytes()),
-        Value::Array(items) => items.iter().fold(tagged(5, &(items.len() as u64).to_le_bytes()), |seed, item| digest(item, seed)),
+        Value::Array(items) => {
+            items.iter().fold(tagged(5, &(items.len() as u64).to_le_bytes()), |seed, item| digest(item, seed))
+        }
         Value::Object(fields) => {
             let each = fields.iter().map(|(key, field)| digest(field, hash(key.as_bytes(), 0)));
             tagged(6, &each.fold(0, u64::wrapping_add).to_le_bytes())

@@ -5,6 +5,7 @@ mod fault;
 mod file;
 mod lease;
 mod readers;
+mod runs;
 mod tx;
 mod writer;
 
@@ -16,6 +17,8 @@ use std::time::Duration;
 pub(crate) use fault::{Fault, Outcome};
 pub(crate) use lease::{Lease, Owner};
 use readers::Readers;
+pub(crate) use runs::delete_run;
+pub use runs::{Conversation, RunFilter, RunSummary, StoredRun, StoredStatus};
 use rusqlite::Connection;
 pub(crate) use tx::{Micros, Sql, Tx};
 use writer::Writer;
@@ -31,6 +34,7 @@ struct Inner {
     engine: Engine,
     settings: StoreBuilder,
     tenure: lease::Tenure,
+    runs: Arc<runs::Active>,
 }
 
 enum Engine {
@@ -192,7 +196,7 @@ impl StoreBuilder {
     }
 
     fn finish(self, engine: Engine) -> Store {
-        Store(Arc::new(Inner { engine, settings: self, tenure: lease::Tenure::default() }))
+        Store(Arc::new(Inner { engine, settings: self, tenure: lease::Tenure::default(), runs: Arc::default() }))
     }
 }
 

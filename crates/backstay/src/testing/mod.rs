@@ -3,6 +3,8 @@
 mod reply;
 mod script;
 mod scripted;
+mod tool_context;
 
 pub use reply::Reply;
 pub use scripted::ScriptedModel;
+pub use tool_context::tool_context;

@@ -16,8 +16,24 @@ use crate::model::Redactor;
 
 /// What a child inherits. Keys and other secrets in the environment stay behind.
 const INHERITED: &[&str] = &[
-    "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "SSL_CERT_DIR", "SSL_CERT_FILE", "TERM", "TMPDIR",
-    "TZ", "USER", "APPDATA", "PATHEXT", "SYSTEMROOT", "TEMP", "USERPROFILE",
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LOGNAME",
+    "PATH",
+    "SHELL",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "TERM",
+    "TMPDIR",
+    "TZ",
+    "USER",
+    "APPDATA",
+    "PATHEXT",
+    "SYSTEMROOT",
+    "TEMP",
+    "USERPROFILE",
 ];
 
 /// A program to run, with no shell. It inherits only `PATH`, `HOME` and a few like variables, and runs in a process

@@ -24,7 +24,8 @@ impl Signature {
             return Err(bad("its timeout must be above zero"));
         }
         let mut schema = tool.schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
-        let is_object = schema.as_object_mut().is_some_and(|root| root.entry("type").or_insert("object".into()) == "object");
+        let is_object =
+            schema.as_object_mut().is_some_and(|root| root.entry("type").or_insert("object".into()) == "object");
         if !is_object {
             return Err(bad("its arguments must be an object: use a struct with named fields"));
         }
@@ -39,7 +40,8 @@ impl Signature {
             hide(&mut schema, name);
             hidden.push(name.clone());
         }
-        let compiled = Schema::compile(&schema).map_err(|error| Error::invalid_request(bad(&error.message).message.clone()))?;
+        let compiled =
+            Schema::compile(&schema).map_err(|error| Error::invalid_request(bad(&error.message).message.clone()))?;
         Ok(Self { spec: ToolSpec::new(&tool.name, &tool.description, schema), schema: compiled, hidden, digest })
     }
 

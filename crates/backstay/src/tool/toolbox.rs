@@ -43,7 +43,8 @@ impl Toolbox {
         let mut specs = Vec::with_capacity(tools.len());
         for tool in tools {
             let signature = tool.signature()?;
-            let handler = tool.0.handler.clone().ok_or_else(|| bad(tool, "has no code: give it an `execute` method"))?;
+            let handler =
+                tool.0.handler.clone().ok_or_else(|| bad(tool, "has no code: give it an `execute` method"))?;
             specs.push(signature.spec.clone());
             let wired = Wired { tool: tool.clone(), signature, handler, links: Vec::new(), feeds_another: false };
             if by_name.insert(tool.name().to_owned(), wired).is_some() {

@@ -12,7 +12,11 @@ impl Executor {
             (Entry::Started { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: false }),
             (Entry::Resumed { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: true }),
             (Entry::Replied(_), Some(reply)) => {
-                self.emit(|| AgentEvent::StepFinished { step, reply: reply.clone(), usage: body.usage.unwrap_or_default() });
+                self.emit(|| AgentEvent::StepFinished {
+                    step,
+                    reply: reply.clone(),
+                    usage: body.usage.unwrap_or_default(),
+                });
             }
             (Entry::ToolStarted(position), _) if let Some(call) = log.call(*position) => {
                 self.emit(|| AgentEvent::ToolStarted { step, call: call.clone() });

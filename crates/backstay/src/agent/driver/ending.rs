@@ -27,7 +27,9 @@ impl Executor {
                 error.context.tool = Some(name);
                 error
             }),
-            Failure::BadReply => log.latest(|entry| matches!(entry, Entry::Replied(_))).and_then(|r| r.body.error.clone()),
+            Failure::BadReply => {
+                log.latest(|entry| matches!(entry, Entry::Replied(_))).and_then(|r| r.body.error.clone())
+            }
         };
         let mut error = error.unwrap_or_else(|| broken("why it failed"));
         error.context.step = Some(log.machine().steps().max(1));
@@ -49,7 +51,9 @@ impl RunLog {
         Some(match self.machine().status() {
             RunStatus::Running => return None,
             RunStatus::Waiting => Ok(Outcome::Suspended(SuspendedRun::new(run_id, self.clone()))),
-            RunStatus::Failed => Err(self.reported(run_id, self.error().cloned().unwrap_or_else(|| broken("its error")))),
+            RunStatus::Failed => {
+                Err(self.reported(run_id, self.error().cloned().unwrap_or_else(|| broken("its error"))))
+            }
             RunStatus::Succeeded => {
                 let answer = self.latest(|entry| *entry == Entry::Replied(Turn::Answer));
                 let run = self.partial_run();
@@ -69,7 +73,8 @@ impl RunLog {
 
     /// The error that a failed run ended with.
     pub fn error(&self) -> Option<&Error> {
-        let since_reopened = self.records().rsplit(|r| matches!(r.entry, Entry::Resumed { reopened: true, .. })).next()?;
+        let since_reopened =
+            self.records().rsplit(|r| matches!(r.entry, Entry::Resumed { reopened: true, .. })).next()?;
         since_reopened.iter().find(|record| record.entry == Entry::Failed)?.body.error.as_ref()
     }
 
@@ -90,7 +95,8 @@ impl RunLog {
         }
         let waiting = self.machine().undecided().filter(|_| self.machine().status() == RunStatus::Waiting);
         let mut waiting = waiting.filter(|&(position, _)| self.decision_id(position) == id);
-        let Some(((position, reason), call)) = waiting.next().and_then(|found| Some((found, self.call(found.0)?))) else {
+        let Some(((position, reason), call)) = waiting.next().and_then(|found| Some((found, self.call(found.0)?)))
+        else {
             return Err(Error::invalid_request(format!("no call `{id}` is waiting: it may have been decided already")));
         };
         let refuse = |problem| Err(Error::invalid_request(format!("the call of `{}` {problem}", call.name)));
@@ -160,7 +166,9 @@ impl RunLog {
 }
 
 pub(in crate::agent) fn mark_span_failed(error: &Error) {
-    tracing::Span::current().record("error.type", tracing::field::display(error.code)).record("otel.status_code", "ERROR");
+    tracing::Span::current()
+        .record("error.type", tracing::field::display(error.code))
+        .record("otel.status_code", "ERROR");
 }
 
 fn broken(what: &str) -> Error {

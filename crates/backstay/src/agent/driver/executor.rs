@@ -148,7 +148,11 @@ impl Executor {
         if self.0.token.is_cancelled() {
             return Some(Error::cancelled());
         }
-        self.0.deadline.remaining().is_zero().then(|| Error::timed_out(self.0.deadline.bound(), "the run did not finish"))
+        self.0
+            .deadline
+            .remaining()
+            .is_zero()
+            .then(|| Error::timed_out(self.0.deadline.bound(), "the run did not finish"))
     }
 
     pub(super) fn tool(&self, name: &str) -> Option<&Wired> {

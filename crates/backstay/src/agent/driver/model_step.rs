@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
-
 use super::charge::{self, Exchange};
 use super::executor::facts;
 use super::{Entry, Executor, Gate, PlannedCall, Record, RunLog, Turn, upstream};
@@ -42,7 +40,12 @@ impl Executor {
     }
 
     fn progress<'a>(&'a self, log: &'a RunLog) -> Progress<'a> {
-        Progress { steps: log.machine().steps(), transcript: log.transcript(), usage: log.usage(), context: &self.0.context }
+        Progress {
+            steps: log.machine().steps(),
+            transcript: log.transcript(),
+            usage: log.usage(),
+            context: &self.0.context,
+        }
     }
 
     fn should_stop(&self, log: &RunLog) -> Result<bool> {
@@ -136,7 +139,8 @@ impl Executor {
             FinishReason::Paused => Ok(reply(Turn::Paused)),
             FinishReason::Stop => {
                 let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
-                let object = guarded("the answer's Deserialize", || format.read(&(log.turn_text() + &response.output_text)))?;
+                let object =
+                    guarded("the answer's Deserialize", || format.read(&(log.turn_text() + &response.output_text)))?;
                 let mut record = reply(if object.is_ok() { Turn::Answer } else { Turn::Misfit });
                 match object {
                     Ok(object) => record.body.value = Some(Arc::new(object)),

@@ -1,0 +1,74 @@
+//! What people do with stored runs, by id and from any process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::rows::{Head, delete_run};
+use crate::agent::Decision;
+use crate::error::{Error, Result};
+use crate::store::{Micros, Sql, Store};
+
+pub(super) const CANCELLED: &str = "cancelled through the store";
+
+impl Store {
+    /// Records that `by` decided on the call with this [`PendingCall::id`](crate::agent::PendingCall::id). The first
+    /// decision wins, and a later one is an `InvalidRequest`. Once every call is decided, [`recover`](Self::recover) or
+    /// [`Agent::resume`](crate::Agent::resume) continues the run.
+    pub async fn decide(&self, run_id: &str, call_id: &str, decision: Decision, by: &str) -> Result<()> {
+        let (run_id, call_id, by) = (run_id.to_owned(), call_id.to_owned(), by.to_owned());
+        self.write(move |tx| {
+            Head::get(tx, &run_id)?.amend(tx, |log| Ok(vec![log.decision(&call_id, decision, &by, tx.now)?]))
+        })
+        .await
+    }
+
+    /// Cancels a run that is running or waiting. If a process is driving it, that stops within a second. A run that is
+    /// over is an `InvalidRequest`.
+    pub async fn cancel(&self, run_id: &str) -> Result<()> {
+        match self.cancel_if_unfinished(run_id).await? {
+            true => Ok(()),
+            false => Err(Error::invalid_request(format!("the run `{run_id}` is over already"))),
+        }
+    }
+
+    pub(crate) async fn cancel_if_unfinished(&self, run_id: &str) -> Result<bool> {
+        let (id, lease, active) = (run_id.to_owned(), self.lease().await?, Arc::clone(self.active()));
+        let unfinished = self.write(move |tx| {
+            let head = Head::get(tx, &id)?;
+            if head.status.is_finished() {
+                return Ok(false);
+            }
+            match head.is_driven(tx, &lease, &active)? {
+                true => drop(tx.run("UPDATE runs SET cancel_asked = 1 WHERE key = ?", [head.key])?),
+                false => head.cancel(tx, CANCELLED)?,
+            }
+            Ok(true)
+        });
+        let unfinished = unfinished.await?;
+        if unfinished {
+            self.active().cancel(run_id);
+        }
+        Ok(unfinished)
+    }
+
+    /// Deletes the runs that ended more than `age` ago, and gives their number. A conversation's turns go only when
+    /// all of them have. The id of a deleted run is free again, so running it again repeats its work.
+    pub async fn prune_runs(&self, age: Duration) -> Result<usize> {
+        const OLD: &str = "SELECT key, id FROM runs AS run WHERE key > ?2 AND created_at < ?1 AND updated_at < ?1 \
+            AND status NOT IN ('running', 'waiting') AND NOT EXISTS (SELECT 1 FROM runs AS turn \
+                WHERE turn.agent = run.agent AND turn.conversation = run.conversation \
+                AND (turn.updated_at >= ?1 OR turn.status IN ('running', 'waiting'))) ORDER BY key LIMIT 500";
+        let before = Micros(self.clock().now().checked_sub(age).unwrap_or(jiff::Timestamp::MIN));
+        let (mut after, mut deleted) = (0, 0);
+        // In small transactions, so that running work keeps committing.
+        loop {
+            let batch = self.write(move |tx| {
+                let old: Vec<(i64, String)> = tx.all(OLD, (before, after), |row| Ok(row.try_into()?))?;
+                old.iter().try_for_each(|(_, id)| delete_run(tx, id))?;
+                Ok(old.last().map(|&(key, _)| (key, old.len())))
+            });
+            let Some((last, count)) = batch.await? else { return Ok(deleted) };
+            (after, deleted) = (last, deleted + count);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The journal of a run that this process owns.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::BoxFuture;
+
+use super::StoredStatus;
+use super::active::Seat;
+use super::rows::{Commit, Head};
+use crate::agent::driver::{Journal, RunLog};
+use crate::error::{Error, ErrorCode, Result};
+use crate::store::{Lease, Outcome, Owner, Sql, Store, Tx};
+
+pub(super) struct Owned {
+    store: Store,
+    lease: Lease,
+    seat: Seat,
+    nested: bool,
+    key: Option<i64>,
+    needs_release: AtomicBool,
+}
+
+impl Owned {
+    pub(super) fn new(store: Store, lease: Lease, seat: Seat, nested: bool) -> Self {
+        Self { store, lease, seat, nested, key: None, needs_release: AtomicBool::new(true) }
+    }
+
+    /// Takes the outcome of the claim: the run's key, or none if it is not to be driven.
+    pub(super) fn claimed(&mut self, key: Option<i64>) {
+        (self.key, self.needs_release) = (key, key.is_some().into());
+    }
+}
+
+impl Journal for Owned {
+    fn append<'a>(&'a self, log: &'a RunLog, from: usize) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let (commit, lease) = (Commit::of(log, from)?, self.lease.clone());
+            let key = self.key.ok_or_else(Lease::lost_error)?;
+            let rests = commit.status != StoredStatus::Running;
+            let write = move |tx: &Tx<'_>| {
+                lease.check(tx)?;
+                let mine = "SELECT cancel_asked FROM runs WHERE key = ? AND owner = ?";
+                let cancel_asked: Option<bool> = tx.one(mine, (key, lease.owner()), |row| Ok(row.get(0)?))?;
+                let cancel_asked = cancel_asked.ok_or_else(Lease::lost_error)?;
+                commit.write(tx, key, rests)?;
+                Ok(cancel_asked)
+            };
+            if self.store.write(write).await? {
+                // Sooner than the next poll, so that no tool starts after a cancellation that was committed first.
+                self.store.active().cancel(&self.seat.run_id);
+                if rests {
+                    self.store.cancel_if_unfinished(&self.seat.run_id).await?;
+                }
+            }
+            self.needs_release.store(!rests, Ordering::Relaxed);
+            Ok(())
+        })
+    }
+
+    fn draining(&self) -> Option<Error> {
+        (self.store.active().draining.is_cancelled() && !self.nested).then(shut_down)
+    }
+
+    fn halted(&self) -> BoxFuture<'_, Error> {
+        Box::pin(async {
+            tokio::select! {
+                () = self.lease.lost().cancelled() => Lease::lost_error(),
+                () = self.store.active().halted.cancelled() => shut_down(),
+            }
+        })
+    }
+}
+
+/// The release is queued before the seat is given up, so it cannot undo this process's next claim.
+impl Drop for Owned {
+    fn drop(&mut self) {
+        if self.needs_release.load(Ordering::Relaxed) {
+            let (id, owner) = (self.seat.run_id.clone(), self.lease.owner());
+            drop(self.store.write(move |tx| release(tx, &id, owner)));
+        }
+    }
+}
+
+fn release(tx: &Tx<'_>, id: &str, owner: Owner) -> Outcome<()> {
+    let Some(head) = Head::find(tx, id)?.filter(|head| head.owner == Some(owner)) else { return Ok(()) };
+    // A claim marks a run as running, which its records may never have come to say.
+    head.amend(tx, |_| Ok(Vec::new()))
+}
+
+pub(super) fn shut_down() -> Error {
+    Error::new(ErrorCode::Cancelled, "this process is shutting down; the run is kept, for the next one to continue")
+}

@@ -1,0 +1,119 @@
+//! Deploys: handing runs over at the end of one process, and taking them up in the next.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::rows::Head;
+use crate::agent::Agent;
+use crate::error::{Error, Result};
+use crate::store::{Micros, Owner, Sql, Store, lock};
+
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
+
+/// After a crash of a busy process, its runs are taken up this many at a time.
+const MOST_AT_ONCE: usize = 256;
+
+impl Store {
+    /// Continues these agents' unfinished runs in the background, from now until [`shutdown`](Self::shutdown): those
+    /// that a process released or died with, and those whose calls have all been decided. It also fails the runs that
+    /// have waited too long for a person. Calling it again replaces the agents.
+    ///
+    /// Gives the ids of the runs that were free at once. A dead process's follow when its lease ends. Their outcomes go
+    /// to the store and to each agent's hooks.
+    pub async fn recover(&self, agents: impl IntoIterator<Item = Agent>) -> Result<Vec<String>> {
+        let mut by_name = HashMap::new();
+        for agent in agents {
+            let name = agent.name().to_owned();
+            if !agent.store().is_some_and(|store| Arc::ptr_eq(&store.0, &self.0)) {
+                return Err(Error::configuration(format!("the agent `{name}` was not built with this store")));
+            }
+            if by_name.insert(name.clone(), agent).is_some() {
+                return Err(Error::configuration(format!("two agents are named `{name}`")));
+            }
+        }
+        let sweeper = Sweeper { store: self.clone(), agents: by_name, slots: Arc::new(Semaphore::new(MOST_AT_ONCE)) };
+        let stop: CancellationToken = self.active().draining.child_token();
+        *lock(&self.active().recovery) = Some(stop.clone().drop_guard());
+        let first = sweeper.sweep().await?;
+        tokio::spawn(stop.run_until_cancelled_owned(async move {
+            loop {
+                tokio::time::sleep(SWEEP_EVERY).await;
+                if let Err(error) = sweeper.sweep().await {
+                    tracing::warn!(%error, "could not look for runs to recover");
+                }
+            }
+        }));
+        Ok(first)
+    }
+
+    /// Hands this process's runs over to the next. Model calls and tools in flight get `grace` to finish and be
+    /// committed, nothing new starts, and each run is released. Their callers get `Cancelled`, but the runs stay
+    /// unfinished in the store. A tool that is still running after `grace` is stopped, with an unknown outcome.
+    pub async fn shutdown(&self, grace: Duration) -> Result<()> {
+        let active = self.active();
+        active.draining.cancel();
+        if tokio::time::timeout(grace, active.emptied()).await.is_err() {
+            active.halted.cancel();
+            active.emptied().await;
+        }
+        // The releases are ahead of this in the queue.
+        self.write(|_| Ok(())).await
+    }
+
+    /// Whether [`shutdown`](Self::shutdown) has been called.
+    pub fn is_shutting_down(&self) -> bool {
+        self.active().draining.is_cancelled()
+    }
+}
+
+struct Sweeper {
+    store: Store,
+    agents: HashMap<String, Agent>,
+    slots: Arc<Semaphore>,
+}
+
+impl Sweeper {
+    async fn sweep(&self) -> Result<Vec<String>> {
+        let now = self.store.clock().now();
+        let found = self.store.read(move |db| {
+            let overdue: Vec<String> =
+                db.all("SELECT id FROM runs WHERE expires_at <= ? LIMIT 100", [Micros(now)], |row| Ok(row.get(0)?))?;
+            let unfinished = "SELECT id, agent, owner FROM runs WHERE status = 'running' AND NOT managed";
+            let mut free = Vec::new();
+            for (id, agent, owner) in
+                db.all(unfinished, [], |row| Ok(<(String, String, Option<Owner>)>::try_from(row)?))?
+            {
+                if !owner.map_or(Ok(false), |owner| owner.looks_alive(db, now))? {
+                    free.push((id, agent));
+                }
+            }
+            Ok((overdue, free))
+        });
+        let (overdue, free) = found.await?;
+        for id in overdue {
+            self.store.write(move |tx| Head::find(tx, &id)?.map(|head| head.expire(tx)).transpose()).await?;
+        }
+        Ok(free.into_iter().filter_map(|(id, agent)| self.take_up(&agent, id)).collect())
+    }
+
+    fn take_up(&self, agent: &str, run_id: String) -> Option<String> {
+        // An agent whose token has fired would only cancel what it took up.
+        let agent = self.agents.get(agent).filter(|agent| !agent.0.token.as_ref().is_some_and(|t| t.is_cancelled()))?;
+        if self.store.active().has(&run_id) {
+            return None;
+        }
+        let (slot, run, id) =
+            (Arc::clone(&self.slots).try_acquire_owned().ok()?, agent.stored(&run_id), run_id.clone());
+        tokio::spawn(async move {
+            if let Err(error) = run.outcome().await {
+                tracing::warn!(run_id = id, %error, "a recovered run did not succeed");
+            }
+            drop(slot);
+        });
+        Some(run_id)
+    }
+}

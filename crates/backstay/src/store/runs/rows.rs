@@ -1,0 +1,182 @@
+//! A run's rows: reading its records, and adding to them.
+
+use jiff::Timestamp;
+use rusqlite::Connection;
+
+use super::StoredStatus;
+use crate::agent::driver::{Record, RunLog, RunStatus};
+use crate::error::{Error, ErrorCode};
+use crate::model::{Message, Role};
+use crate::store::{Micros, Outcome, Owner, Sql, Tx};
+
+/// The part of a run's row that decides who may do what with it.
+pub(super) struct Head {
+    pub(super) key: i64,
+    pub(super) id: String,
+    pub(super) agent: String,
+    pub(super) conversation: Option<String>,
+    pub(super) status: StoredStatus,
+    pub(super) owner: Option<Owner>,
+    pub(super) cancel_asked: bool,
+    pub(super) expires_at: Option<Timestamp>,
+}
+
+impl Head {
+    pub(super) fn find(connection: &Connection, id: &str) -> Outcome<Option<Self>> {
+        let sql = "SELECT key, agent, conversation, status, owner, cancel_asked, expires_at FROM runs WHERE id = ?";
+        connection.one(sql, [id], |row| {
+            let (key, agent, conversation, status, owner, cancel_asked, expires_at) = row.try_into()?;
+            let expires_at = Option::<Micros>::map(expires_at, |at| at.0);
+            Ok(Self { key, id: id.to_owned(), agent, conversation, status, owner, cancel_asked, expires_at })
+        })
+    }
+
+    pub(super) fn get(connection: &Connection, id: &str) -> Outcome<Self> {
+        Self::find(connection, id)?.ok_or_else(|| no_such_run(id).into())
+    }
+
+    /// Adds records to a run that nobody drives, and leaves it without an owner.
+    pub(super) fn amend(&self, tx: &Tx<'_>, more: impl FnOnce(&RunLog) -> Result<Vec<Record>, Error>) -> Outcome<()> {
+        let mut log = RunLog::replay(Vec::new(), Journaled::read(tx, self.key, 0)?.records()?);
+        let from = log.records().len();
+        if from == 0 {
+            return delete(tx, self.key);
+        }
+        more(&log)?.into_iter().for_each(|record| log.push(record));
+        Commit::of(&log, from)?.write(tx, self.key, true)
+    }
+
+    pub(super) fn cancel(&self, tx: &Tx<'_>, why: &str) -> Outcome<()> {
+        self.amend(tx, |log| Ok(log.abandonment(Error::new(ErrorCode::Cancelled, why), tx.now)))
+    }
+
+    /// Fails the run if nobody decided in time, and says whether it did.
+    pub(super) fn expire(&self, tx: &Tx<'_>) -> Outcome<bool> {
+        let is_over = self.expires_at.is_some_and(|at| at <= tx.now);
+        if is_over {
+            self.amend(tx, |log| Ok(log.expiry(tx.now).into_iter().collect()))?;
+        }
+        Ok(is_over)
+    }
+}
+
+pub(super) fn no_such_run(id: &str) -> Error {
+    Error::invalid_request(format!("the store has no run `{id}`"))
+}
+
+/// A run's records as text, so that they can be parsed after the write lock is given up.
+#[derive(Default)]
+pub(super) struct Journaled {
+    commits: Vec<String>,
+    skip: usize,
+}
+
+impl Journaled {
+    /// The records from number `from` on.
+    pub(super) fn read(connection: &Connection, key: i64, from: usize) -> Outcome<Self> {
+        let sql = "SELECT first, records FROM run_records WHERE run = ?1 AND first >= \
+                   (SELECT max(first) FROM run_records WHERE run = ?1 AND first <= ?2) ORDER BY first";
+        let wanted = u32::try_from(from).unwrap_or(u32::MAX);
+        let rows: Vec<(u32, String)> = connection.all(sql, (key, wanted), |row| Ok(row.try_into()?))?;
+        let skip = rows.first().map_or(0, |&(first, _)| from.saturating_sub(first as usize));
+        Ok(Self { commits: rows.into_iter().map(|(_, records)| records).collect(), skip })
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.commits.is_empty()
+    }
+
+    pub(super) fn records(&self) -> Outcome<Vec<Record>> {
+        let commits = self.commits.iter().map(|text| serde_json::from_str::<Vec<Record>>(text));
+        Ok(commits.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().skip(self.skip).collect())
+    }
+}
+
+/// The new records of a log and what they change in the run's row, ready to write.
+pub(super) struct Commit {
+    first: u32,
+    records: Option<String>,
+    title: Option<String>,
+    steps: u32,
+    usage: String,
+    pub(super) status: StoredStatus,
+    expires_at: Option<Timestamp>,
+    error: Option<String>,
+}
+
+impl Commit {
+    pub(super) fn of(log: &RunLog, from: usize) -> Outcome<Self> {
+        let status = match log.machine().status() {
+            RunStatus::Waiting if log.machine().undecided().next().is_some() => StoredStatus::Waiting,
+            RunStatus::Running | RunStatus::Waiting => StoredStatus::Running,
+            RunStatus::Succeeded => StoredStatus::Succeeded,
+            RunStatus::Failed if log.error().is_some_and(|e| e.code == ErrorCode::Cancelled) => StoredStatus::Cancelled,
+            RunStatus::Failed => StoredStatus::Failed,
+        };
+        let records = log.records().get(from..).unwrap_or_default();
+        let error = status.is_finished().then(|| log.error()).flatten().map(in_brief);
+        Ok(Self {
+            first: u32::try_from(from).unwrap_or(u32::MAX),
+            records: (!records.is_empty()).then(|| readable(records)).transpose()?,
+            title: records.first().filter(|_| from == 0).map(|started| title(&started.body.messages)),
+            steps: log.machine().steps(),
+            usage: serde_json::to_string(&log.usage())?,
+            status,
+            expires_at: log.machine().suspended_until().filter(|_| status == StoredStatus::Waiting),
+            error: error.as_ref().map(serde_json::to_string).transpose()?,
+        })
+    }
+
+    /// Setting a column rewrites its indexes, so the status is written only with the `release` of the run.
+    pub(super) fn write(&self, tx: &Tx<'_>, key: i64, release: bool) -> Outcome<()> {
+        if let Some(records) = &self.records {
+            tx.run("INSERT INTO run_records (run, first, records) VALUES (?, ?, ?)", (key, self.first, records))?;
+        }
+        let progress = "UPDATE runs SET updated_at = ?, steps = ?, usage = ?, title = coalesce(?, title) WHERE key = ?";
+        tx.run(progress, (Micros(tx.now), self.steps, &self.usage, &self.title, key))?;
+        if release {
+            let sql = "UPDATE runs SET status = ?, expires_at = ?, error = ?, owner = NULL, \
+                       cancel_asked = cancel_asked AND ? WHERE key = ?";
+            let keep_request = !self.status.is_finished();
+            tx.run(sql, (self.status, self.expires_at.map(Micros), &self.error, keep_request, key))?;
+        }
+        Ok(())
+    }
+}
+
+/// Serde writes JSON of any depth but reads only 128 levels, and a journal that cannot be read is a lost run.
+fn readable(records: &[Record]) -> Outcome<String> {
+    const SURELY_READABLE: usize = 120;
+    let text = serde_json::to_string(records)?;
+    if memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(SURELY_READABLE).is_some() {
+        serde_json::from_str::<Vec<Record>>(&text)?;
+    }
+    Ok(text)
+}
+
+fn title(input: &[Message]) -> String {
+    let prompt = input.iter().rfind(|message| message.role() == Role::User).map(Message::text);
+    prompt.unwrap_or_default().chars().take(160).collect()
+}
+
+fn in_brief(error: &Error) -> Error {
+    let mut brief = Error::new(error.code, error.message.chars().take(400).collect::<String>());
+    (brief.retryable, brief.status, brief.provider) = (error.retryable, error.status, error.provider.clone());
+    (brief.context.bound, brief.context.step) = (error.context.bound, error.context.step);
+    brief.context.tool.clone_from(&error.context.tool);
+    brief
+}
+
+fn delete(tx: &Tx<'_>, key: i64) -> Outcome<()> {
+    tx.run("DELETE FROM run_records WHERE run = ?", [key])?;
+    tx.run("DELETE FROM runs WHERE key = ?", [key]).map(drop)
+}
+
+/// Deletes the run of this id if it is finished, with the runs of its sub-agents.
+pub(crate) fn delete_run(tx: &Tx<'_>, id: &str) -> Outcome<()> {
+    let Some(head) = Head::find(tx, id)?.filter(|head| head.status.is_finished()) else { return Ok(()) };
+    // A sub-agent's id is its call's idempotency key, `ID:STEP:POSITION`, and `;` sorts right after `:`.
+    let nested = "SELECT key FROM runs WHERE id > ?1 || ':' AND id < ?1 || ';' AND managed AND owner IS NULL \
+                  AND substr(id, length(?1) + 1) GLOB ':[0-9]*:[0-9]*'";
+    tx.all(nested, [id], |row| Ok(row.get(0)?))?.into_iter().chain([head.key]).try_for_each(|key| delete(tx, key))
+}

@@ -1,0 +1,32 @@
+-- What lists and recovery need to know of each run. All but `owner`, `managed` and `cancel_asked` follow from its records.
+CREATE TABLE runs (
+    key          INTEGER PRIMARY KEY AUTOINCREMENT,
+    id           TEXT NOT NULL UNIQUE,
+    agent        TEXT NOT NULL,
+    conversation TEXT,
+    status       TEXT NOT NULL,
+    owner        INTEGER,                    -- who drives it now
+    managed      INTEGER NOT NULL,           -- a job, a batch or an outer run continues it, and recovery does not
+    cancel_asked INTEGER NOT NULL DEFAULT 0, -- a request to its owner
+    created_at   INTEGER NOT NULL,
+    updated_at   INTEGER NOT NULL,
+    expires_at   INTEGER,                    -- of a waiting run
+    title        TEXT NOT NULL DEFAULT '',
+    steps        INTEGER NOT NULL DEFAULT 0,
+    usage        TEXT NOT NULL DEFAULT '{}',
+    error        TEXT                        -- in brief
+) STRICT;
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_agent ON runs (agent);
+CREATE INDEX runs_by_agent_and_status ON runs (agent, status);
+CREATE INDEX runs_by_conversation ON runs (agent, conversation) WHERE conversation IS NOT NULL;
+CREATE INDEX runs_by_expiry ON runs (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX runs_to_cancel ON runs (owner) WHERE cancel_asked;
+
+-- A run's journal. Each row is one commit: a JSON array of records, the first of which is number `first` of the run.
+CREATE TABLE run_records (
+    run     INTEGER NOT NULL,
+    first   INTEGER NOT NULL,
+    records TEXT NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX run_records_in_order ON run_records (run, first);
