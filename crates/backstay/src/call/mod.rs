@@ -19,4 +19,4 @@ pub use request::{ChatRequest, ChatRequestBuilder};
 pub use response::ChatResponse;
 pub(crate) use schema::Schema;
 pub(crate) use settings::setting_setters;
-pub use settings::{OutputSchema, ReasoningEffort, Settings, ToolChoice};
+pub use settings::{OutputSchema, PromptCache, ReasoningEffort, Settings, ToolChoice};

@@ -24,6 +24,8 @@ pub struct Settings {
     pub tool_choice: Option<ToolChoice>,
     /// The schema that the answer must fit.
     pub output_schema: Option<Arc<OutputSchema>>,
+    /// Whether the prompt is marked for the provider's cache.
+    pub prompt_cache: PromptCache,
     /// Extra JSON, merged into the request on the wire. Its `tools` add to the request's own.
     pub provider_options: JsonObject,
 }
@@ -55,6 +57,23 @@ pub enum ReasoningEffort {
     Medium,
     /// A lot.
     High,
+}
+
+/// Whether the prompt is marked for caching, on models that cache only what is marked (Claude).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PromptCache {
+    /// Marks the instructions, and the conversation too if it has tools or earlier replies and so is likely to go on.
+    /// Adds nothing to a request that has markers of its own.
+    #[default]
+    Auto,
+    /// Marks nothing.
+    Off,
+    /// Marks the instructions and the conversation, for five minutes.
+    FiveMinutes,
+    /// Marks the instructions and the conversation, for an hour.
+    OneHour,
 }
 
 /// Whether the model must call a tool.
@@ -119,6 +138,12 @@ macro_rules! setting_setters {
         /// Sets how hard a reasoning model thinks.
         pub fn reasoning_effort(mut self, effort: $crate::call::ReasoningEffort) -> Self {
             self.settings_mut().reasoning_effort = Some(effort);
+            self
+        }
+
+        /// Says whether the prompt is marked for the provider's cache.
+        pub fn prompt_cache(mut self, cache: $crate::call::PromptCache) -> Self {
+            self.settings_mut().prompt_cache = cache;
             self
         }
 

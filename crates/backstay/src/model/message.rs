@@ -1,5 +1,6 @@
+use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,25 @@ struct Body {
     origin: Option<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     provider_options: Option<Box<JsonObject>>,
+    #[serde(skip)]
+    encodings: Encodings,
+}
+
+/// The message as it goes on the wire, so that sending it again is a copy. Two slots serve a client and its fallback.
+#[derive(Default)]
+struct Encodings([OnceLock<(u64, Vec<u8>)>; 2]);
+
+/// A body is cloned only to be edited.
+impl Clone for Encodings {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl PartialEq for Encodings {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// Who speaks in a [`Message`].
@@ -67,7 +87,8 @@ pub enum FinishReason {
 impl Message {
     /// A message of any parts.
     pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
-        Self(Arc::new(Body { role, parts: parts.into_iter().collect(), origin: None, provider_options: None }))
+        let parts = parts.into_iter().collect();
+        Self(Arc::new(Body { role, parts, origin: None, provider_options: None, encodings: Encodings::default() }))
     }
 
     /// Instructions for the model.
@@ -147,13 +168,32 @@ impl Message {
         self.contents().filter_map(|c| if let Content::ToolResult(result) = c { Some(result) } else { None })
     }
 
+    /// What `encode` gives, kept until the next edit. `key` stands for all that it depends on besides the message.
+    pub(crate) fn encoded<E>(&self, key: u64, encode: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Cow<'_, [u8]>, E> {
+        let slots = &self.0.encodings.0;
+        let kept = || slots.iter().filter_map(OnceLock::get).find(|slot| slot.0 == key).map(|slot| slot.1.as_slice());
+        if let Some(bytes) = kept() {
+            return Ok(bytes.into());
+        }
+        let mut fresh = Some(encode()?);
+        for slot in slots {
+            let (slot_key, bytes) = slot.get_or_init(|| (key, fresh.take().unwrap_or_default()));
+            if *slot_key == key {
+                return Ok(bytes.into());
+            }
+        }
+        Ok(fresh.unwrap_or_default().into())
+    }
+
     fn contents(&self) -> impl Iterator<Item = &Content> {
         self.parts().iter().map(|part| &part.content)
     }
 
     /// Every edit goes through here.
     fn body_mut(&mut self) -> &mut Body {
-        Arc::make_mut(&mut self.0)
+        let body = Arc::make_mut(&mut self.0);
+        body.encodings = Encodings::default();
+        body
     }
 }
 

@@ -88,6 +88,14 @@ impl File {
         self.name = Some(name.into());
         self
     }
+
+    pub(crate) fn is_image(&self) -> bool {
+        self.media_type.starts_with("image/")
+    }
+
+    pub(crate) fn is_pdf(&self) -> bool {
+        self.media_type == "application/pdf"
+    }
 }
 
 /// Where a [`File`] is.

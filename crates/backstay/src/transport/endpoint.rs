@@ -1,0 +1,121 @@
+use std::sync::{Mutex, PoisonError};
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::{Method, Request, Url};
+
+use crate::error::{Error, Result};
+use crate::model::{Redactor, Secret};
+
+/// A header or a query parameter whose name holds one of these is taken for a credential.
+const SECRET_NAMES: &[&str] = &["auth", "key", "token", "secret", "pass", "cookie", "sig", "credential", "code"];
+
+/// Where requests go, and the headers that they all have.
+pub(crate) struct Endpoint {
+    /// Ends in a slash, and holds no user name or password.
+    pub(crate) base_url: Url,
+    headers: HeaderMap,
+    /// Knows the credentials in the URL and the headers.
+    pub(crate) redactor: Redactor,
+    /// The name of a credential that does not travel in `Authorization`.
+    pub(crate) loose_credential: Option<String>,
+    /// Most requests go where the last one went, and parsing a URL is a fair part of a small call.
+    last: Mutex<Option<(String, Url)>>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(base_url: &str, headers: &[(String, Secret)], query: &[(String, Secret)]) -> Result<Self> {
+        // The URL is not quoted, as it may hold a password.
+        let invalid = |why: &dyn std::fmt::Display| Error::configuration(format!("the base URL is not valid: {why}"));
+        let mut url = Url::parse(base_url.trim()).map_err(|why| invalid(&why))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(invalid(&"it must start with http:// or https://"));
+        }
+        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+        url.set_fragment(None);
+        for (name, value) in query {
+            url.query_pairs_mut().append_pair(name, value.expose());
+        }
+        let mut endpoint = Self {
+            base_url: url.clone(),
+            headers: HeaderMap::from_iter([
+                (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+                (USER_AGENT, HeaderValue::from_static(concat!("backstay/", env!("CARGO_PKG_VERSION")))),
+            ]),
+            redactor: user_info_redactor(&url),
+            loose_credential: None,
+            last: Mutex::default(),
+        };
+        if let Some(basic) = basic_credentials(&url) {
+            endpoint.set_header(AUTHORIZATION.as_str(), &format!("Basic {basic}"))?;
+            let _ = (endpoint.base_url.set_username(""), endpoint.base_url.set_password(None));
+        }
+        for (name, value) in url.query_pairs() {
+            endpoint.note_if_secret(&name, &value);
+        }
+        headers.iter().try_for_each(|(name, value)| endpoint.set_header(name, value.expose()))?;
+        Ok(endpoint)
+    }
+
+    /// Keeps the password in another URL, such as a proxy's, out of errors.
+    pub(crate) fn also_hide_password_of(&mut self, url: &str) {
+        if let Ok(url) = Url::parse(url) {
+            self.redactor = self.redactor.and(&user_info_redactor(&url));
+        }
+    }
+
+    /// A request to `path`, which is relative to the base URL and may have a query of its own.
+    pub(super) fn post(&self, path: &str) -> Result<Request> {
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let url = match &*last {
+            Some((known, url)) if known == path => url.clone(),
+            _ => last.insert((path.to_owned(), self.join(path)?)).1.clone(),
+        };
+        drop(last);
+        let mut request = Request::new(Method::POST, url);
+        *request.headers_mut() = self.headers.clone();
+        Ok(request)
+    }
+
+    fn join(&self, path: &str) -> Result<Url> {
+        let invalid = |why| Error::invalid_request(format!("the model's name does not fit in a URL: {why}"));
+        let mut url = self.base_url.join(&format!("./{path}")).map_err(invalid)?;
+        let query = [url.query(), self.base_url.query()].into_iter().flatten().collect::<Vec<_>>().join("&");
+        url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        Ok(url)
+    }
+
+    fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        // A name that is not valid may be a whole header with its secret, so it is not quoted.
+        let header = HeaderName::try_from(name).map_err(|_| Error::configuration("a header's name is not valid"))?;
+        let invalid = |_| Error::configuration(format!("the value of the header {name} is not valid"));
+        let mut encoded = HeaderValue::try_from(value.trim()).map_err(invalid)?;
+        encoded.set_sensitive(self.note_if_secret(name, value.trim()));
+        self.headers.insert(header, encoded);
+        Ok(())
+    }
+
+    fn note_if_secret(&mut self, name: &str, value: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        let is_secret = SECRET_NAMES.iter().any(|word| name.contains(word));
+        if is_secret {
+            let without_scheme = value.rsplit(' ').next().unwrap_or(value);
+            self.redactor = self.redactor.with_key(value).with_key(without_scheme);
+            self.loose_credential = self.loose_credential.take().or((name != AUTHORIZATION.as_str()).then_some(name));
+        }
+        is_secret
+    }
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+fn basic_credentials(url: &Url) -> Option<String> {
+    let pair = format!("{}:{}", decoded(url.username()), decoded(url.password().unwrap_or_default()));
+    (pair != ":").then(|| base64_simd::STANDARD.encode_to_string(pair))
+}
+
+fn user_info_redactor(url: &Url) -> Redactor {
+    // With no password, the user name is the token.
+    Redactor::default().with_key(&decoded(url.password().unwrap_or(url.username())))
+}
