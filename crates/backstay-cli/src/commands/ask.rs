@@ -1,0 +1,95 @@
+//! `backstay ask`: one model call.
+
+use backstay::call::ChatRequestBuilder;
+use backstay::{ChatRequest, ChatResponse, Client, Error, ErrorCode, FinishReason, StreamEvent};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::console::{Console, text};
+use crate::failure::Outcome;
+use crate::flags::{BoundFlags, ModelFlags, SamplingFlags};
+use crate::model::Clients;
+use crate::settings::{apply_bounds, apply_sampling};
+use crate::variables::Variables;
+use crate::{input, signal};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The question, or - to read it from standard input
+    prompt: String,
+    /// Instructions for the model
+    #[arg(long, value_name = "TEXT")]
+    system: Option<String>,
+    /// Have the reply streamed; the default in a terminal
+    #[arg(long, overrides_with = "no_stream")]
+    stream: bool,
+    /// Wait for the whole reply
+    #[arg(long)]
+    no_stream: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    bounds: BoundFlags,
+}
+
+pub async fn run(args: Args, console: &Console) -> Outcome {
+    let model = args.model.required()?;
+    let client = Clients::new(console, &Variables::default()).of(&model, &[])?;
+    let request = ChatRequest::builder(&model.name)
+        .messages(args.system.map(backstay::Message::system))
+        .user(input::prompt(&args.prompt)?)
+        .cancellation_token(signal::cancellation_token()?);
+    let request = apply_sampling!(apply_bounds!(request, args.bounds.into()), args.sampling.into());
+
+    let started = Instant::now();
+    console.status(&format!("waiting for {}", model.name));
+    let streamed = args.stream || (console.is_live() && !args.no_stream);
+    let response =
+        if streamed { stream(&client, request, console).await? } else { client.generate(request.build()?).await? };
+
+    if console.wants_json() {
+        return console.json(&json!({
+            "output_text": response.output_text,
+            "reasoning_text": response.reasoning_text,
+            "tool_calls": response.tool_calls,
+            "finish_reason": response.finish_reason,
+            "usage": response.usage,
+            "answered_by": response.answered_by,
+            "request_id": response.request_id,
+        }));
+    }
+    console.line(if streamed { "" } else { &response.output_text })?;
+    require_whole(&response)?;
+    if console.is_live() {
+        console.note(&format!("{} · {}", text::spent(&response.usage), text::elapsed(started.elapsed())));
+    }
+    Ok(())
+}
+
+async fn stream(client: &Client, request: ChatRequestBuilder, console: &Console) -> Outcome<ChatResponse> {
+    // A person can be told to disregard what came before. A pipe cannot.
+    let request = if console.is_live() || console.wants_json() { request.allow_restarts() } else { request };
+    let mut events = client.stream(request.build()?).await?;
+    while let Some(event) = events.next().await {
+        match event? {
+            StreamEvent::Done { response } => return Ok(*response),
+            event => console.stream_event(&event)?,
+        }
+    }
+    Err(Error::new(ErrorCode::StreamProtocol, "the stream ended without a reply").into())
+}
+
+/// Plain text has no `finish_reason` beside it, so the exit status must say that it was cut.
+fn require_whole(response: &ChatResponse) -> backstay::Result<()> {
+    let problem = match response.finish_reason {
+        FinishReason::Stop | FinishReason::ToolCalls => return Ok(()),
+        FinishReason::Length => "the answer was cut at the token limit",
+        FinishReason::ContentFilter => "the provider refused or filtered the answer",
+        _ => "the model stopped before the end of its answer",
+    };
+    let mut error = Error::new(ErrorCode::InvalidResponse, problem);
+    error.context.finish_reason = Some(response.raw_finish_reason.clone().unwrap_or_default());
+    Err(error)
+}

@@ -1,0 +1,42 @@
+//! The commands. Each is a module with its `Args` and a `run`.
+
+mod ask;
+mod completions;
+mod cron;
+mod embed;
+
+use crate::console::Console;
+use crate::failure::{Outcome, configuration};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Ask a model one question
+    Ask(ask::Args),
+    /// Turn texts into vectors
+    Embed(embed::Args),
+    /// Show when a cron expression fires
+    Cron(cron::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self, console: &Console) -> Outcome {
+        match self {
+            Self::Ask(args) => block_on(ask::run(args, console)),
+            Self::Embed(args) => block_on(embed::run(args, console)),
+            Self::Cron(args) => cron::run(&args, console),
+            Self::Completions(args) => completions::run(&args, console),
+        }
+    }
+}
+
+/// One thread is enough for work that mostly waits, and starts soonest.
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| configuration(format!("cannot start the runtime: {error}")))?;
+    let outcome = runtime.block_on(command);
+    // Dropping the runtime would wait for a DNS look-up that a time-out has given up on.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,54 @@
+//! The `backstay` command.
+
+mod commands;
+mod console;
+mod failure;
+mod flags;
+mod input;
+
+mod model;
+mod settings;
+mod signal;
+mod variables;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+use commands::Command;
+use console::Console;
+use failure::{Failure, configuration};
+
+/// LLM calls and tool-using agents that never hang and never pass off half an answer.
+#[derive(Debug, Parser)]
+#[command(name = "backstay", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print exactly one JSON object on standard output, also on failure
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    /// Show no progress on standard error
+    #[arg(long, short, global = true, help_heading = "Output")]
+    quiet: bool,
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse_flags(&error),
+    };
+    let console = Console::new(cli.json, cli.quiet);
+    cli.command.run(&console).map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS)
+}
+
+fn refuse_flags(error: &clap::Error) -> ExitCode {
+    let wants_json = std::env::args_os().skip(1).take_while(|word| word != "--").any(|word| word == "--json");
+    if !wants_json || matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+        error.exit();
+    }
+    let text = error.to_string();
+    let message = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ").trim_end();
+    Failure::from(configuration(message)).report(&Console::new(true, false))
+}

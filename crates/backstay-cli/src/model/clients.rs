@@ -1,0 +1,104 @@
+//! Makes the client for a [`Model`].
+
+use backstay::client::ClientBuilder;
+use backstay::model::Role;
+use backstay::providers::{self, Builder};
+use backstay::testing::{Reply, ScriptedModel};
+use backstay::{ChatRequest, Client, ErrorCode, Result};
+
+use super::{Breaker, Model, SCRIPTED, ScriptedReply};
+use crate::console::Console;
+use crate::failure::configuration;
+use crate::input;
+use crate::settings::Set;
+use crate::variables::Variables;
+
+/// Those who ask for the same model with the same fallbacks get the same client, and so share its limits and breaker.
+pub struct Clients<'a> {
+    console: &'a Console,
+    variables: &'a Variables,
+    made: Vec<(Model, Vec<Model>, Client)>,
+}
+
+impl<'a> Clients<'a> {
+    pub fn new(console: &'a Console, variables: &'a Variables) -> Self {
+        Self { console, variables, made: Vec::new() }
+    }
+
+    /// The client that asks `model`, and then each of `fallbacks`.
+    pub fn of(&mut self, model: &Model, fallbacks: &[Model]) -> Result<Client> {
+        if let Some((.., client)) = self.made.iter().find(|(first, rest, _)| first == model && rest == fallbacks) {
+            return Ok(client.clone());
+        }
+        let client = if model.endpoint.provider == SCRIPTED {
+            self.limited(Client::builder(scripted(model)), model, fallbacks)?.build()?
+        } else {
+            match self.limited(self.over_http(model)?, model, fallbacks)?.build() {
+                Err(error) if error.code == ErrorCode::AuthFailed => {
+                    let key = self.variables.stand_in(error)?;
+                    self.limited(self.over_http(model)?.api_key(key), model, fallbacks)?.build()?
+                }
+                built => built?,
+            }
+        };
+        self.made.push((model.clone(), fallbacks.to_vec(), client.clone()));
+        Ok(client)
+    }
+
+    fn over_http(&self, model: &Model) -> Result<Builder> {
+        let endpoint = &model.endpoint;
+        let mut builder = providers::by_name(&endpoint.provider)?
+            .set(&endpoint.base_url, Builder::base_url)
+            .set(&endpoint.api_key_env, Builder::api_key_from_env)
+            .set(&endpoint.headers, |builder, (name, value)| builder.header(name, value))
+            .set(&endpoint.query, |builder, (name, value)| builder.query_param(name, value))
+            .set(&endpoint.proxy, Builder::proxy)
+            .set(endpoint.ca_cert.as_deref().map(input::file).transpose()?, Builder::root_certificates)
+            .set(model.price, |builder, price| builder.price(&model.name, price));
+        for (name, variable) in &endpoint.headers_from {
+            builder = builder.header(name, self.variables.require(variable, format_args!("the header {name}"))?);
+        }
+        Ok(builder)
+    }
+
+    fn limited<P>(
+        &mut self,
+        builder: ClientBuilder<P>,
+        model: &Model,
+        fallbacks: &[Model],
+    ) -> Result<ClientBuilder<P>> {
+        let (limits, console) = (&model.limits, self.console.clone());
+        let mut builder = (builder.on_event(move |event| console.call_event(event)))
+            .set(limits.max_retry_after, ClientBuilder::max_retry_after)
+            .set(limits.requests_per_minute, ClientBuilder::requests_per_minute)
+            .set(limits.tokens_per_minute, ClientBuilder::tokens_per_minute)
+            .set(limits.max_concurrency, ClientBuilder::max_concurrency)
+            .set(limits.max_queued, ClientBuilder::max_queued);
+        if limits.retry_budget == Some(false) {
+            builder = builder.without_retry_budget();
+        }
+        for fallback in fallbacks {
+            builder = builder.fallback(self.of(fallback, &[])?, &fallback.name);
+        }
+        Ok(match limits.breaker {
+            Breaker::Default => builder,
+            Breaker::Off => builder.without_breaker(),
+            Breaker::After { failures, cooldown } => builder.breaker(failures, cooldown),
+        })
+    }
+}
+
+/// The transcript says how far a run has come, so every run plays the script from its start.
+fn scripted(model: &Model) -> ScriptedModel {
+    let script = model.endpoint.script.clone();
+    let respond = move |request: &ChatRequest| {
+        let step = request.messages().iter().filter(|message| message.role() == Role::Assistant).count();
+        match script.get(step) {
+            Some(ScriptedReply::Text(text)) => Reply::text(text),
+            Some(ScriptedReply::ToolCall { tool, arguments }) => Reply::tool_call(tool, arguments.clone()),
+            None => Reply::error(configuration(format!("the model's `script` has no reply for step {}", step + 1))),
+        }
+    };
+    let played = ScriptedModel::from_fn(respond).without_recording();
+    played.set(model.price, |played, price| played.priced(price.input, price.output))
+}

@@ -1,0 +1,75 @@
+//! A model and the way to it, as flags and the manifest both describe them.
+
+mod clients;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use backstay::providers::Price;
+use serde_json::Value;
+
+pub use clients::Clients;
+
+/// The provider that plays a script back, for trying a manifest's tools with no model.
+pub const SCRIPTED: &str = "scripted";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Model {
+    pub name: String,
+    pub price: Option<Price>,
+    pub endpoint: Endpoint,
+    pub limits: Limits,
+}
+
+/// Where requests go, and what they carry.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoint {
+    pub provider: String,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    /// Each header, and the variable that fills it.
+    pub headers_from: BTreeMap<String, String>,
+    pub query: BTreeMap<String, String>,
+    pub proxy: Option<String>,
+    pub ca_cert: Option<PathBuf>,
+    pub script: Vec<ScriptedReply>,
+}
+
+/// What the [`SCRIPTED`] provider says at one step.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ScriptedReply {
+    Text(String),
+    ToolCall { tool: String, arguments: Value },
+}
+
+/// How hard a provider is pressed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub max_retry_after: Option<Duration>,
+    pub requests_per_minute: Option<u32>,
+    pub tokens_per_minute: Option<u64>,
+    pub max_concurrency: Option<usize>,
+    pub max_queued: Option<usize>,
+    pub breaker: Breaker,
+    pub retry_budget: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Breaker {
+    #[default]
+    Default,
+    Off,
+    After {
+        failures: u32,
+        cooldown: Duration,
+    },
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.name, self.endpoint.provider)
+    }
+}
