@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{CallEvent, Control, Observer, Settings, ToolChoice, setting_setters};
+use super::{CallEvent, Control, Observer, OutputSchema, Settings, ToolChoice, setting_setters};
 use crate::error::{Error, Result};
 use crate::model::{Message, ToolSpec};
 use crate::policy::bound_setters;
@@ -128,6 +128,19 @@ impl ChatRequestBuilder {
     /// Says whether the model must call a tool.
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
         self.settings_mut().tool_choice = Some(choice);
+        self
+    }
+
+    /// Asks for JSON that fits this JSON Schema. `generate_object` and `stream_object` check the answer against it, in
+    /// place of their type's own schema.
+    pub fn output_schema(mut self, name: impl Into<String>, schema: serde_json::Value) -> Self {
+        self.settings_mut().output_schema = Some(Arc::new(OutputSchema::new(name, schema)));
+        self
+    }
+
+    /// Sets how often a typed answer that does not fit is sent back for repair. Default: 1.
+    pub fn max_repairs(mut self, repairs: u32) -> Self {
+        self.0.control.max_repairs = Some(repairs);
         self
     }
 

@@ -13,7 +13,7 @@ impl Client {
         if request.inputs.is_empty() {
             return Ok(EmbedResponse::default());
         }
-        let mut call = Call::start(self, Operation::Embeddings, &request.model.as_str().into(), &request.control);
+        let mut call = Call::start(self, Operation::Embeddings, &request.model.as_str().into(), &request.control, None);
         let (most_inputs, most_bytes) = (call.provider().max_embed_inputs(), call.provider().max_embed_bytes());
         let mut embeddings: Vec<Vec<f32>> = Vec::with_capacity(request.inputs.len());
         let mut texts = std::mem::take(&mut request.inputs).into_iter();

@@ -7,14 +7,19 @@ use super::{Client, echo, span};
 use crate::call::{ChatRequest, ChatResponse, Operation};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, FinishReason, Redactor};
+use crate::policy::Deadline;
 
 impl Client {
     /// Asks for a whole reply. Check its `finish_reason`: an answer cut by a token limit or a filter says so there.
     pub async fn generate(&self, request: ChatRequest) -> Result<ChatResponse> {
-        let mut call = Call::chat(self, &request)?;
+        self.generate_until(&request, None).await
+    }
+
+    pub(super) async fn generate_until(&self, request: &ChatRequest, total: Option<Deadline>) -> Result<ChatResponse> {
+        let mut call = Call::chat(self, request, total)?;
         loop {
-            call.admit(&|| estimate_tokens(&request)).await?;
-            let (request, attempt) = (call.routed(&request), call.attempt());
+            call.admit(&|| estimate_tokens(request)).await?;
+            let (request, attempt) = (call.routed(request), call.attempt());
             let work = async { call.provider().generate(&request, &attempt).await };
             let (error, next) = match call.perform("the provider did not answer", work).await {
                 Ok(mut response) => match call.accept(&mut response, &call.redactor()) {
@@ -29,9 +34,9 @@ impl Client {
 }
 
 impl Call {
-    pub(super) fn chat(client: &Client, request: &ChatRequest) -> Result<Self> {
+    pub(super) fn chat(client: &Client, request: &ChatRequest, total: Option<Deadline>) -> Result<Self> {
         request.validate()?;
-        let call = Self::start(client, Operation::Chat, &request.model, &request.control);
+        let call = Self::start(client, Operation::Chat, &request.model, &request.control, total);
         span::record_request(call.span(), request, call.traces_content().then(|| call.redactor()));
         Ok(call)
     }

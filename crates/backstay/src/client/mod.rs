@@ -6,6 +6,7 @@ mod echo;
 mod embed;
 mod endpoint;
 mod generate;
+mod object;
 mod reading;
 mod span;
 mod stream;
@@ -16,6 +17,8 @@ use std::sync::Arc;
 
 pub use builder::ClientBuilder;
 use endpoint::{Endpoint, Fallback};
+use object::SchemaCache;
+pub use object::{ObjectEvent, ObjectResponse, ObjectStream};
 pub use stream::ChatStream;
 
 use crate::call::{Observer, Provider};
@@ -37,6 +40,7 @@ struct Shared {
     max_retry_after: std::time::Duration,
     observers: Vec<Observer>,
     trace_content: bool,
+    schemas: SchemaCache,
 }
 
 impl Client {

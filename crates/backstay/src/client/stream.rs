@@ -12,6 +12,7 @@ use super::generate::estimate_tokens;
 use super::reading::Reading;
 use crate::call::{ChatRequest, StreamEvent};
 use crate::error::{Error, ErrorCode, Result};
+use crate::policy::Deadline;
 
 impl Client {
     /// Asks for a streamed reply, and resolves when a provider has begun one.
@@ -19,7 +20,11 @@ impl Client {
     /// A failure is retried unseen until the first output has been handed on. After that it ends the stream, unless the
     /// request [allows restarts](crate::call::ChatRequestBuilder::allow_restarts).
     pub async fn stream(&self, request: ChatRequest) -> Result<ChatStream> {
-        let call = Call::chat(self, &request)?;
+        self.stream_until(request, None).await
+    }
+
+    pub(super) async fn stream_until(&self, request: ChatRequest, total: Option<Deadline>) -> Result<ChatStream> {
+        let call = Call::chat(self, &request, total)?;
         Ok(ChatStream(State::Open(open(call, request).await?)))
     }
 }
@@ -30,7 +35,7 @@ pub struct ChatStream(State);
 
 enum State {
     Open(Box<Open>),
-    Reopening(BoxFuture<'static, Result<Box<Open>>>),
+    Opening(BoxFuture<'static, Result<Box<Open>>>),
     Closing(VecDeque<Result<StreamEvent>>),
 }
 
@@ -56,6 +61,12 @@ async fn open(mut call: Call, request: ChatRequest) -> Result<Box<Open>> {
 }
 
 impl ChatStream {
+    /// A stream that sends its request when it is first polled.
+    pub(super) fn unopened(client: &Client, request: ChatRequest, total: Deadline) -> Self {
+        let call = Call::chat(client, &request, Some(total));
+        Self(State::Opening(Box::pin(async move { open(call?, request).await })))
+    }
+
     /// The next event, without importing `StreamExt`. No event is lost if this future is dropped.
     #[expect(clippy::should_implement_trait, reason = "it is `StreamExt::next`")]
     pub fn next(&mut self) -> impl Future<Output = Option<Result<StreamEvent>>> + Send + Unpin {
@@ -84,7 +95,7 @@ impl Open {
         match call.recover(error, if delivered && !self.request.control.restarts { Next::Stop } else { next }) {
             Ok(error) => {
                 let reopening = Box::pin(open(call, self.request.clone()));
-                (State::Reopening(reopening), delivered.then_some(StreamEvent::Restarted { error }))
+                (State::Opening(reopening), delivered.then_some(StreamEvent::Restarted { error }))
             }
             Err(error) => (State::Closing([Err(error)].into()), None),
         }
@@ -116,7 +127,7 @@ impl Stream for ChatStream {
                         return Poll::Ready(notice.map(Ok));
                     }
                 }
-                State::Reopening(opening) => {
+                State::Opening(opening) => {
                     self.0 = match ready!(opening.as_mut().poll(cx)) {
                         Ok(open) => State::Open(open),
                         Err(error) => State::Closing([Err(error)].into()),

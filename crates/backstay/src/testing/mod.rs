@@ -1,10 +1,12 @@
 //! A kit for testing code that uses backstay, with no key and no network.
 
+mod loopback;
 mod reply;
 mod script;
 mod scripted;
 mod tool_context;
 
+pub use loopback::{HttpRequest, Loopback};
 pub use reply::Reply;
 pub use scripted::ScriptedModel;
 pub use tool_context::tool_context;

@@ -89,6 +89,13 @@ impl<R> Script<R> {
         self.state().checked_on_drop = false;
     }
 
+    pub(super) fn check_once(&self) {
+        let checked = std::mem::take(&mut self.state().checked_on_drop);
+        if checked && !std::thread::panicking() {
+            self.assert_done();
+        }
+    }
+
     #[track_caller]
     pub(super) fn assert_done(&self) {
         let state = self.state();
@@ -103,8 +110,6 @@ impl<R> Script<R> {
 
 impl<R> Drop for Script<R> {
     fn drop(&mut self) {
-        if !std::thread::panicking() && self.state().checked_on_drop {
-            self.assert_done();
-        }
+        self.check_once();
     }
 }
