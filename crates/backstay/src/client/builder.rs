@@ -146,7 +146,7 @@ impl<P> ClientBuilder<P> {
             max_retry_after: self.max_retry_after,
             observers: self.observers,
             trace_content: self.trace_content,
-schemas: Default::default(),
+            schemas: Default::default(),
         })))
     }
 }

@@ -78,6 +78,7 @@ impl Executor {
             tools: Arc::clone(&agent.tools.specs),
             settings,
             control: Control {
+                max_repairs: None,
                 token: Some(stretch.token.clone()),
                 overrides: stretch.overrides,
                 run_deadline: Some(stretch.deadline),

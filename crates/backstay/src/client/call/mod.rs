@@ -52,10 +52,18 @@ pub(super) struct Call {
 
 impl Call {
     /// `total` is the deadline of a larger piece of work that this call is part of.
-    pub(super) fn start(client: &Client, operation: Operation, model: &Arc<str>, control: &Control, total: Option<Deadline>) -> Self {
+    pub(super) fn start(
+        client: &Client,
+        operation: Operation,
+        model: &Arc<str>,
+        control: &Control,
+        total: Option<Deadline>,
+    ) -> Self {
         let overrides = client.0.overrides.under(&control.overrides);
-        let total =
-            control.run_deadline.or(total).unwrap_or_else(|| Deadline::after(overrides.timeouts().get(Bound::TotalExecution)));
+        let total = control
+            .run_deadline
+            .or(total)
+            .unwrap_or_else(|| Deadline::after(overrides.timeouts().get(Bound::TotalExecution)));
         let in_run = control.run_deadline.is_some();
         let secrets = match &control.api_key {
             Some(key) => control.redactor.with_key(key.expose()),

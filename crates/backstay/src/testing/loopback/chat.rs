@@ -24,7 +24,8 @@ impl Dialect for Chat {
                 Piece::ToolCall { id, name, arguments } => calls.push(call(calls.len(), id, name, arguments)),
             }
         }
-        let message = json!({"role": "assistant", "content": text, "reasoning_content": reasoning, "tool_calls": calls});
+        let message =
+            json!({"role": "assistant", "content": text, "reasoning_content": reasoning, "tool_calls": calls});
         let choice = json!({"index": 0, "message": message, "finish_reason": finish(reply)});
         json!({"id": "chatcmpl-1", "object": "chat.completion", "choices": [choice], "usage": usage(reply)})
     }

@@ -19,6 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Reply;
 use super::script::Script;
+use crate::policy::Config;
+use crate::providers;
 
 /// An HTTP server on 127.0.0.1 that plays [`Reply`]s in the protocol that each request's path asks for: OpenAI
 /// Responses, Chat Completions, Anthropic Messages or Gemini. It takes any key.
@@ -31,6 +33,9 @@ pub struct Loopback {
 }
 
 impl Loopback {
+    /// The key that clients from [`builder`](Self::builder) send.
+    pub const KEY: &str = "sk-loopback-0123456789";
+
     /// Serves these replies in order, one for each request. Panics if no port can be opened.
     pub async fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
         Self::serve(Script::of(replies))
@@ -63,6 +68,14 @@ impl Loopback {
     /// The `base_url` for a client of any protocol.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// Starts a client of this server, with a made-up key, that ignores the `BACKSTAY_*` variables.
+    /// `provider` is one of [`providers::names`], such as `anthropic`; any other panics.
+    #[expect(clippy::expect_used, reason = "a test cannot go on without its client")]
+    pub fn builder(&self, provider: &str) -> providers::Builder {
+        let builder = providers::by_name(provider).expect("a provider's name");
+        builder.base_url(self.url()).api_key(Self::KEY).config(Config::default())
     }
 
     /// Adds a reply to the end of the script.

@@ -31,7 +31,8 @@ impl Dialect for Responses {
     }
 
     fn events(&self, reply: &Reply) -> Events {
-        let created = json!({"response": {"id": "resp_1", "object": "response", "status": "in_progress", "output": []}});
+        let created =
+            json!({"response": {"id": "resp_1", "object": "response", "status": "in_progress", "output": []}});
         let mut events = Events { opening: named("response.created", created), ..Events::default() };
         for (index, piece) in reply.pieces.iter().enumerate() {
             let edge = |name, done| named(name, json!({"output_index": index, "item": item(index, piece, done)}));
@@ -43,8 +44,7 @@ impl Dialect for Responses {
             };
             for delta in deltas {
                 let id = format!("item_{index}");
-                let event =
-                    json!({"item_id": id, "output_index": index, "content_index": 0, "summary_index": 0, "delta": delta});
+                let event = json!({"item_id": id, "output_index": index, "content_index": 0, "summary_index": 0, "delta": delta});
                 events.delta(named(&format!("response.{kind}.delta"), event));
             }
             events.frame(edge("response.output_item.done", true));
