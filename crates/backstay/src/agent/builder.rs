@@ -186,7 +186,7 @@ impl AgentBuilder {
         if self.budget.usd.is_some() {
             client.require_prices(&self.model)?;
         }
-        let tools = Toolbox::new(&self.tools)?;
+        let tools = Arc::new(Toolbox::new(&self.tools)?);
         Ok(Agent(Arc::new(Definition {
             overrides: client.overrides().under(&self.overrides),
             private: self.private.checked(&tools)?,

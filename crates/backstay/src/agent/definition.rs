@@ -23,6 +23,7 @@ use crate::tool::Toolbox;
 #[derive(Clone)]
 pub struct Agent(pub(crate) Arc<Definition>);
 
+#[derive(Clone)]
 pub(crate) struct Definition {
     pub(crate) client: Client,
     pub(crate) token: Option<CancellationToken>,
@@ -31,7 +32,7 @@ pub(crate) struct Definition {
     pub(crate) model: Arc<str>,
     pub(super) instructions: Option<Message>,
     pub(super) settings: Arc<Settings>,
-    pub(super) tools: Toolbox,
+    pub(super) tools: Arc<Toolbox>,
     /// The client's layers, with the agent's over them.
     pub(super) overrides: Overrides,
     pub(super) max_steps: u32,

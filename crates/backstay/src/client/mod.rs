@@ -41,12 +41,20 @@ struct Shared {
     observers: Vec<Observer>,
     trace_content: bool,
     schemas: SchemaCache,
+    /// The client's schedulers, whose type lives in a module above this one.
+    #[cfg(feature = "schedule")]
+    schedulers: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Client {
     /// Starts a client for your own provider, or for a wrapper around another client's [`provider`](Self::provider).
     pub fn builder<P: Provider>(provider: P) -> ClientBuilder<P> {
         ClientBuilder::new(provider)
+    }
+
+    #[cfg(feature = "schedule")]
+    pub(crate) fn schedulers(&self) -> &std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>> {
+        &self.0.schedulers
     }
 
     /// Each bound's value and source.

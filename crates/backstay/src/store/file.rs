@@ -20,7 +20,11 @@ use crate::error::{Error, Result};
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"BSTY");
 
 /// One entry for each format version. A released entry never changes.
-const VERSIONS: &[M<'static>] = &[M::up(concat!(include_str!("schema/owners.sql"), include_str!("schema/runs.sql"),))];
+const VERSIONS: &[M<'static>] = &[M::up(concat!(
+    include_str!("schema/owners.sql"),
+    include_str!("schema/runs.sql"),
+    include_str!("schema/jobs.sql")
+))];
 
 /// Returns the file's real path and its writing connection.
 pub(super) fn open(path: &Path, settings: &StoreBuilder) -> Result<(PathBuf, Connection)> {

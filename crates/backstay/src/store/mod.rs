@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub(crate) use fault::{Fault, Outcome};
+pub(crate) use fault::Outcome;
 pub(crate) use lease::{Lease, Owner};
 use readers::Readers;
 pub(crate) use runs::delete_run;
@@ -95,6 +95,11 @@ impl Store {
     /// The clock behind the store's leases, records and schedules.
     pub fn clock(&self) -> &Clock {
         &self.0.settings.clock
+    }
+
+    /// Whether `other` is a clone of this store.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Runs `job` in a transaction, and resolves once that is on the disk. If `job` fails, nothing of it is kept.

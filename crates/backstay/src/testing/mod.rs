@@ -1,11 +1,15 @@
 //! A kit for testing code that uses backstay, with no key and no network.
 
+#[cfg(feature = "schedule")]
+mod clock;
 mod loopback;
 mod reply;
 mod script;
 mod scripted;
 mod tool_context;
 
+#[cfg(feature = "schedule")]
+pub use clock::TestClock;
 pub use loopback::{HttpRequest, Loopback};
 pub use reply::Reply;
 pub use scripted::ScriptedModel;

@@ -1,0 +1,202 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::callbacks::{Callbacks, callback_setters};
+use super::engine::Blueprint;
+use super::plan::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger};
+use super::task::Task;
+use super::{ScheduledJob, Scheduler};
+use crate::error::{Error, Result};
+use crate::policy::Retry;
+
+const LONGEST_NAME: usize = 200;
+
+/// Describes a job. `invoke` checks it and starts it.
+#[must_use = "a job starts at `invoke`"]
+pub struct JobBuilder<Target> {
+    pub(super) spec: Spec,
+    pub(super) target: Target,
+}
+
+pub(super) struct Spec {
+    /// With `cron` set, its trigger is a placeholder until the zone is known.
+    schedule: Schedule,
+    cron: Option<String>,
+    tz: Option<String>,
+    name: Option<String>,
+    retry: Retry,
+    keep: u32,
+    callbacks: Callbacks,
+    pub(super) tokens: Vec<CancellationToken>,
+}
+
+/// Writes `cron`, `every`, `at` and `schedule` for a type that jobs can be made from.
+macro_rules! job_starters {
+    ($target:ty, $make:expr) => {
+        /// A job that fires whenever a [cron expression](crate::schedule::Cron) matches.
+        pub fn cron(&self, expression: impl Into<String>) -> JobBuilder<$target> {
+            self.at(jiff::Timestamp::MAX).with_cron(expression.into())
+        }
+
+        /// A job that fires at a fixed interval, without drift. The first fire is one interval away, or at `start_at`.
+        pub fn every(&self, interval: std::time::Duration) -> JobBuilder<$target> {
+            self.schedule(Schedule::new(Trigger::Every(interval)))
+        }
+
+        /// A job that fires once. An instant in the past is a late fire, which by default runs at once.
+        pub fn at(&self, instant: impl Into<jiff::Timestamp>) -> JobBuilder<$target> {
+            self.schedule(Schedule::new(Trigger::At(instant.into())))
+        }
+
+        /// A job on a schedule that was built or read elsewhere.
+        pub fn schedule(&self, schedule: Schedule) -> JobBuilder<$target> {
+            JobBuilder::new(schedule, $make(self.clone()))
+        }
+    };
+}
+pub(super) use job_starters;
+
+impl<Target> JobBuilder<Target> {
+    pub(super) fn new(schedule: Schedule, target: Target) -> Self {
+        let (retry, callbacks, tokens) = Default::default();
+        Self { spec: Spec { schedule, cron: None, tz: None, name: None, retry, keep: 1000, callbacks, tokens }, target }
+    }
+
+    pub(super) fn with_cron(mut self, expression: String) -> Self {
+        self.spec.cron = Some(expression);
+        self
+    }
+
+    /// The name by which the store knows the job; a job in a file needs one. Registering a name again, after a restart
+    /// or while it runs, continues that job with the new definition.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.spec.name = Some(name.into());
+        self
+    }
+
+    /// The IANA zone of a cron expression. The default is UTC.
+    pub fn tz(mut self, zone: impl Into<String>) -> Self {
+        self.spec.tz = Some(zone.into());
+        self
+    }
+
+    /// No fire is scheduled before this. An interval counts from it.
+    pub fn start_at(mut self, instant: impl Into<Timestamp>) -> Self {
+        self.spec.schedule.start_at = Some(instant.into());
+        self
+    }
+
+    /// No fire is scheduled after this.
+    pub fn end_at(mut self, instant: impl Into<Timestamp>) -> Self {
+        self.spec.schedule.end_at = Some(instant.into());
+        self
+    }
+
+    /// Ends the job after this many fires. Skipped and manual ones do not count.
+    pub fn max_runs(mut self, runs: u64) -> Self {
+        self.spec.schedule.max_runs = Some(runs);
+        self
+    }
+
+    /// Delays each fire by a random time.
+    pub fn jitter(mut self, jitter: Jitter) -> Self {
+        self.spec.schedule.jitter = Some(jitter);
+        self
+    }
+
+    /// What becomes of missed fires. The default is `Coalesce`.
+    pub fn misfire(mut self, policy: Misfire) -> Self {
+        self.spec.schedule.misfire = policy;
+        self
+    }
+
+    /// How late a fire may be before it counts as missed. The default is 30 s.
+    pub fn misfire_grace(mut self, grace: Duration) -> Self {
+        self.spec.schedule.misfire_grace = grace;
+        self
+    }
+
+    /// What becomes of a fire that is due while another is unfinished. The default is `Skip`.
+    pub fn overlap(mut self, policy: Overlap) -> Self {
+        self.spec.schedule.overlap = policy;
+        self
+    }
+
+    /// How a failed fire is tried again, until the next fire at most. By default it is not.
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.spec.retry = retry;
+        self
+    }
+
+    /// How many records the history keeps. The default is 1,000.
+    pub fn history_limit(mut self, records: u32) -> Self {
+        self.spec.keep = records;
+        self
+    }
+
+    /// Stops the job, and cancels its fires, when `token` fires.
+    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
+        self.spec.tokens.push(token);
+        self
+    }
+
+    callback_setters!(Self);
+
+    fn set_callback(mut self, set: impl FnOnce(&mut Callbacks)) -> Self {
+        set(&mut self.spec.callbacks);
+        self
+    }
+}
+
+impl Spec {
+    pub(super) async fn register(
+        self,
+        scheduler: &Scheduler,
+        agent: Option<String>,
+        task: Arc<dyn Task>,
+    ) -> Result<ScheduledJob> {
+        let Self { mut schedule, cron, tz, name, retry, keep, callbacks, tokens } = self;
+        match (cron.as_deref(), &schedule.trigger, tz.as_deref()) {
+            (Some(expression), _, tz) => schedule.trigger = Trigger::Cron(Cron::new(expression, tz.unwrap_or("UTC"))?),
+            (None, Trigger::Cron(cron), Some(tz)) => {
+                schedule.trigger = Trigger::Cron(Cron::new(cron.expression(), tz)?)
+            }
+            (None, _, Some(_)) => {
+                return Err(Error::configuration("tz is for cron jobs: `every` and `at` have no zone"));
+            }
+            (None, _, None) => {}
+        }
+        schedule.validate()?;
+        check_name(name.as_deref(), scheduler)?;
+        if keep == 0 {
+            return Err(Error::configuration("history_limit is at least 1"));
+        }
+        if tokens.iter().any(CancellationToken::is_cancelled) {
+            return Err(Error::cancelled());
+        }
+        let blueprint = Blueprint { name, agent, schedule: Arc::new(schedule), retry, keep, callbacks, tokens, task };
+        Ok(ScheduledJob::new(scheduler.engine.clone(), scheduler.engine.register(blueprint).await?))
+    }
+}
+
+fn check_name(name: Option<&str>, scheduler: &Scheduler) -> Result<()> {
+    match name {
+        None if scheduler.store().path().is_some() => {
+            Err(Error::configuration("a job in a store needs a name, by which a restart finds it: call `.name(..)`"))
+        }
+        Some(name) if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) => {
+            Err(Error::configuration(format!("a job's name has 1 to {LONGEST_NAME} bytes and no control characters")))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl<Target> fmt::Debug for JobBuilder<Target> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("JobBuilder").field("name", &self.spec.name).finish_non_exhaustive()
+    }
+}

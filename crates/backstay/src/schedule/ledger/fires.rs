@@ -1,0 +1,160 @@
+use jiff::Timestamp;
+use rusqlite::Connection;
+
+use super::job::{JobId, JobRow, Retention, json};
+use crate::error::{Error, ErrorCode};
+use crate::schedule::plan::{FireStatus, RunRecord};
+use crate::store::{Micros, Outcome, Owner, Sql, Tx, delete_run};
+
+/// A fire that still needs a turn, an outcome or its `on_error`.
+#[derive(Clone, Debug)]
+pub(in crate::schedule) struct OpenFire {
+    pub(in crate::schedule) job: JobId,
+    pub(in crate::schedule) number: i64,
+    pub(super) owner: Option<Owner>,
+    /// Its owner is asked to cancel it.
+    pub(in crate::schedule) cancel: bool,
+    /// The job's next fire, which ends the retries.
+    pub(in crate::schedule) retry_until: Option<Timestamp>,
+    pub(in crate::schedule) record: RunRecord,
+    retention: Retention,
+}
+
+impl OpenFire {
+    /// Gives a record its place in the job's history. Nothing is written yet.
+    pub(super) fn new(job: &mut JobRow, record: RunRecord) -> Self {
+        job.records += 1;
+        Self {
+            job: job.id,
+            number: job.records,
+            owner: None,
+            cancel: false,
+            retry_until: None,
+            record,
+            retention: job.retention,
+        }
+    }
+
+    /// The job's open fires, oldest first.
+    pub(super) fn of(connection: &Connection, job: &JobRow) -> Outcome<Vec<Self>> {
+        let sql = "SELECT number, owner, cancel, retry_until, record FROM open_fires WHERE job = ? ORDER BY number";
+        connection.all(sql, [job.id], |row| {
+            let (number, owner, cancel) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let retry_until = row.get::<_, Option<Micros>>(3)?.map(|until| until.0);
+            Ok(Self {
+                job: job.id,
+                number,
+                owner,
+                cancel,
+                retry_until,
+                record: json(row, 4)?,
+                retention: job.retention,
+            })
+        })
+    }
+
+    /// How many of `fires` a new one would overlap. A retry that the new fire cuts off is not in its way.
+    pub(super) fn unfinished(fires: &[Self], now: Timestamp) -> u32 {
+        let is_cut_off = |Self { record, retry_until, .. }: &Self| {
+            let is_retried = record.status == FireStatus::Running && (record.attempt > 1 || record.retry_at.is_some());
+            is_retried && retry_until.is_some_and(|until| until <= now)
+        };
+        let count = fires.iter().filter(|fire| !fire.record.status.is_final() && !is_cut_off(fire)).count();
+        u32::try_from(count).unwrap_or(u32::MAX)
+    }
+
+    /// Writes the row, whoever owned it.
+    pub(super) fn put(&self, tx: &Tx<'_>) -> Outcome<()> {
+        let sql = "REPLACE INTO open_fires (job, number, owner, cancel, retry_until, record) VALUES (?, ?, ?, ?, ?, ?)";
+        let until = self.retry_until.map(Micros);
+        tx.run(sql, (self.job, self.number, self.owner, self.cancel, until, self.json()?)).map(drop)
+    }
+
+    /// Writes the fire's progress. Returns false, having written nothing, if another has taken it over.
+    pub(in crate::schedule) fn update(&self, tx: &Tx<'_>) -> Outcome<bool> {
+        let sql = "UPDATE open_fires SET retry_until = ?, record = ? WHERE job = ? AND number = ? AND owner IS ?";
+        Ok(tx.run(sql, (self.retry_until.map(Micros), self.json()?, self.job, self.number, self.owner))? == 1)
+    }
+
+    /// Leaves the fire for any scheduler to take over.
+    pub(in crate::schedule) fn release(&self, tx: &Tx<'_>) -> Outcome<()> {
+        let sql = "UPDATE open_fires SET owner = NULL WHERE job = ? AND number = ? AND owner IS ?";
+        tx.run(sql, (self.job, self.number, self.owner)).map(drop)
+    }
+
+    /// Moves the fire into the history. Returns false, having written nothing, if another has taken it over.
+    pub(in crate::schedule) fn close(&self, tx: &Tx<'_>) -> Outcome<bool> {
+        let sql = "DELETE FROM open_fires WHERE job = ? AND number = ? AND owner IS ?";
+        let owned = tx.run(sql, (self.job, self.number, self.owner))? == 1;
+        if owned {
+            self.archive(tx)?;
+        }
+        Ok(owned)
+    }
+
+    /// Whether the job has fires that may now start, or no slot left.
+    pub(in crate::schedule) fn job_needs_tick(&self, tx: &Tx<'_>) -> Outcome<bool> {
+        let sql = "SELECT over OR EXISTS (SELECT 1 FROM open_fires WHERE job = ?1) FROM jobs WHERE id = ?1";
+        Ok(tx.one(sql, [self.job], |row| Ok(row.get(0)?))?.unwrap_or(true))
+    }
+
+    /// Adds the outcome to the job's counters.
+    pub(in crate::schedule) fn count(&self, tx: &Tx<'_>) -> Outcome<()> {
+        let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
+                   skipped = skipped + ?, retries = retries + ? WHERE id = ?";
+        let RunRecord { status, skipped, attempt, .. } = self.record;
+        let [succeeded, failed, cancelled] =
+            [FireStatus::Succeeded, FireStatus::Failed, FireStatus::Cancelled].map(|it| it == status);
+        let skipped = skipped.map_or(0, |skipped| i64::try_from(skipped.count).unwrap_or(0));
+        tx.run(sql, (succeeded, failed, cancelled, skipped, attempt.saturating_sub(1), self.job)).map(drop)
+    }
+
+    /// Adds a fire that has no open row to the history, and drops what has fallen out of it.
+    pub(super) fn archive(&self, tx: &Tx<'_>) -> Outcome<()> {
+        tx.run("INSERT INTO past_fires (job, number, record) VALUES (?, ?, ?)", (self.job, self.number, self.json()?))?;
+        let Retention { keep, has_runs } = self.retention;
+        if self.number > keep { forget(tx, self.job, self.number - keep, has_runs) } else { Ok(()) }
+    }
+
+    /// Cancels a fire that has not started.
+    pub(super) fn withdraw(mut self, tx: &Tx<'_>, why: &str) -> Outcome<RunRecord> {
+        self.record.finish(Err(Error::new(ErrorCode::Cancelled, why)), tx.now);
+        tx.run("DELETE FROM open_fires WHERE job = ? AND number = ?", (self.job, self.number))?;
+        self.archive(tx)?;
+        self.count(tx)?;
+        Ok(self.record)
+    }
+
+    fn json(&self) -> Outcome<String> {
+        Ok(serde_json::to_string(&self.record)?)
+    }
+}
+
+/// Records slots or a manual fire as skipped.
+pub(super) fn record_skip(tx: &Tx<'_>, job: &mut JobRow, record: RunRecord) -> Outcome<RunRecord> {
+    let skip = OpenFire::new(job, record);
+    skip.archive(tx)?;
+    skip.count(tx)?;
+    Ok(skip.record)
+}
+
+/// Makes way for a new fire: those that have not started are cancelled and returned, and the rest are asked to stop.
+pub(super) fn replace_all(tx: &Tx<'_>, fires: &mut Vec<OpenFire>) -> Outcome<Vec<RunRecord>> {
+    for fire in fires.iter_mut().filter(|fire| matches!(fire.record.status, FireStatus::Running | FireStatus::Waiting))
+    {
+        fire.cancel = true;
+        fire.put(tx)?;
+    }
+    let pending = fires.extract_if(.., |fire| fire.record.status == FireStatus::Pending);
+    pending.map(|fire| fire.withdraw(tx, "a later fire replaced it")).collect()
+}
+
+/// Deletes a job's past records up to `number`.
+pub(super) fn forget(tx: &Tx<'_>, job: JobId, number: i64, has_runs: bool) -> Outcome<()> {
+    if has_runs {
+        let sql = "SELECT record ->> 'fire_id' FROM past_fires WHERE job = ? AND number <= ?";
+        let runs: Vec<String> = tx.all(sql, (job, number), |row| Ok(row.get(0)?))?;
+        runs.iter().try_for_each(|id| delete_run(tx, id))?;
+    }
+    tx.run("DELETE FROM past_fires WHERE job = ? AND number <= ?", (job, number)).map(drop)
+}

@@ -1,0 +1,13 @@
+//! Jobs and fires in the store. Each function here is one transaction, or part of one.
+
+mod control;
+mod fires;
+mod job;
+mod queries;
+mod tick;
+
+pub(super) use control::{cancel_pending, register, remove};
+pub(super) use fires::OpenFire;
+pub(super) use job::{JobId, JobRow};
+pub use queries::{JobCounters, JobInfo};
+pub(super) use tick::{Tick, Watermark, needing_attention, tick};

@@ -1,0 +1,105 @@
+//! A schedule as a pure function, with no clock, store or task, so that a workflow engine can drive it too.
+
+mod advance;
+mod cron;
+mod policies;
+mod record;
+mod trigger;
+
+use std::time::Duration;
+
+pub use advance::{Cursor, Verdict};
+pub use cron::Cron;
+use jiff::Timestamp;
+pub use policies::{Admission, Jitter, Misfire, Overlap, retry_time};
+pub use record::{FireStatus, RunRecord, SkipReason, Skipped};
+use serde::{Deserialize, Serialize};
+pub use trigger::Trigger;
+
+use crate::error::{Error, Result};
+use crate::model::seconds;
+
+/// When a job fires, and what becomes of fires that are late or overlap.
+///
+/// A driver keeps a [`Cursor`], sleeps until [`next_due`](Self::next_due), and acts on what
+/// [`advance`](Self::advance) says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// The slots: the instants at which fires are scheduled.
+    pub trigger: Trigger,
+    /// No slot is earlier. An interval counts from it.
+    pub start_at: Option<Timestamp>,
+    /// No slot is later.
+    pub end_at: Option<Timestamp>,
+    /// The most scheduled fires that run. Skipped and manual fires do not count.
+    pub max_runs: Option<u64>,
+    /// A random delay for each fire.
+    pub jitter: Option<Jitter>,
+    /// What becomes of fires that are more than `misfire_grace` late.
+    pub misfire: Misfire,
+    /// How late a fire may be and still count as on time.
+    #[serde(rename = "misfire_grace_secs", with = "seconds")]
+    pub misfire_grace: Duration,
+    /// What becomes of a fire that is due while another is unfinished.
+    pub overlap: Overlap,
+}
+
+impl Schedule {
+    /// A schedule with no limits or jitter, `Coalesce` after 30 s, and overlaps skipped.
+    pub fn new(trigger: Trigger) -> Self {
+        Self {
+            trigger,
+            start_at: None,
+            end_at: None,
+            max_runs: None,
+            jitter: None,
+            misfire: Misfire::default(),
+            misfire_grace: Duration::from_secs(30),
+            overlap: Overlap::default(),
+        }
+    }
+
+    /// A setting that could not work is a `Configuration` error.
+    pub fn validate(&self) -> Result<()> {
+        const CENTURY: Duration = Duration::from_secs(36_525 * 24 * 3600);
+        let within = |at| self.start_at.is_none_or(|start| start <= at) && self.end_at.is_none_or(|end| at <= end);
+        let fault = match *self {
+            Self { trigger: Trigger::Every(gap), .. } if !(Duration::from_millis(1)..=CENTURY).contains(&gap) => {
+                "`every` takes an interval from 1 ms to 100 years"
+            }
+            Self { start_at: Some(start), end_at: Some(end), .. } if end < start => "end_at is before start_at",
+            Self { trigger: Trigger::At(at), .. } if !within(at) => "`at` is outside start_at and end_at",
+            Self { max_runs: Some(0), .. } => "max_runs is at least 1",
+            Self { jitter: Some(Jitter { min, max, .. }), .. } if min > max => "jitter's min is above its max",
+            Self { jitter: Some(Jitter { max, .. }), .. } if max > CENTURY => "jitter is at most 100 years",
+            Self { misfire_grace, .. } if misfire_grace.is_zero() || misfire_grace > CENTURY => {
+                "misfire_grace is above zero, since every fire is a little late, and at most 100 years"
+            }
+            Self { misfire: Misfire::FireNow(0 | 1001..), .. } => "the limit of FireNow is from 1 to 1,000",
+            Self { overlap: Overlap::Queue(0 | 1001..) | Overlap::Allow(0 | 1001..), .. } => {
+                "the limit of Queue or Allow is from 1 to 1,000"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::configuration(format!("schedule: {fault}")))
+    }
+}
+
+/// `instant + duration`, or the end of time.
+pub(super) fn later(instant: Timestamp, duration: Duration) -> Timestamp {
+    instant.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+/// `instant - duration`, or the start of time.
+fn earlier(instant: Timestamp, duration: Duration) -> Timestamp {
+    instant.checked_sub(duration).unwrap_or(Timestamp::MIN)
+}
+
+/// The time from `from` to `to`, or zero.
+pub(super) fn between(from: Timestamp, to: Timestamp) -> Duration {
+    from.duration_until(to).try_into().unwrap_or_default()
+}
+
+/// The smallest step of time.
+const TICK: Duration = Duration::from_nanos(1);
