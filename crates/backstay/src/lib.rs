@@ -4,6 +4,8 @@ pub mod agent;
 pub mod call;
 pub mod client;
 pub mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 #[cfg(all(doctest, feature = "mcp", feature = "testing", feature = "web"))]
 mod manual;
 pub mod model;

@@ -41,7 +41,7 @@ pub(super) fn write(turn: &Turn<'_>, codec: &Codec, out: &mut Writer) -> Result<
     }
     // Such as the caller's answer to a provider-run tool's request for approval.
     for part in message.parts().iter().filter(|part| matches!(part.content, Content::ProviderItem(_))) {
-        turn.state(part).into_iter().for_each(|item| drop(out.next().value(item)));
+        turn.state(part).into_iter().for_each(|item| _ = out.next().value(item));
     }
     Ok(())
 }

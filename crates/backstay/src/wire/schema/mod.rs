@@ -44,7 +44,7 @@ pub(super) fn parameters(tool: &ToolSpec) -> Result<JsonObject> {
         |node: &JsonObject| tool.parameters.pointer(node.get("$ref")?.as_str()?.strip_prefix('#')?).map(plain);
     if let Some(target) = referred(&root) {
         root.shift_remove("$ref");
-        target.into_iter().for_each(|(key, value)| drop(root.entry(key).or_insert(value)));
+        target.into_iter().for_each(|(key, value)| _ = root.entry(key).or_insert(value));
     }
     let mut properties = root.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
     let branches = COMBINATORS.iter().filter_map(|key| root.get(*key)?.as_array()).flatten();
