@@ -109,7 +109,12 @@ impl StreamDecoder {
 
     fn outcome(&mut self, broken: Option<Error>) -> Result<()> {
         // Some servers leave out the last blank line. JSON that parses is whole, so it can be trusted without one.
+        let before = self.reply.state;
         let last = self.framer.unclosed().map_or(Ok(()), |event| fold_event(self.dialect, &event, &mut self.reply));
+        if last.is_err() && self.reply.state != State::Failed {
+            // An event that was cut proves nothing, even if its finish reason came before the cut.
+            self.reply.state = before;
+        }
         let stray = self.framer.stray();
         match (self.reply.state, broken) {
             (State::Failed, _) => last,

@@ -18,6 +18,8 @@ mod reply;
 mod responses;
 mod schema;
 mod sse;
+#[cfg(test)]
+mod tests;
 mod usage;
 
 use std::borrow::Cow;

@@ -109,7 +109,11 @@ impl Dialect for Gemini {
 
 /// The name of a model as a resource, such as `models/gemini-3-pro` or `tunedModels/mine`.
 pub(super) fn resource(model: &str) -> String {
-    if model.contains('/') { model.to_owned() } else { format!("models/{model}") }
+    if model.starts_with("models/") || model.starts_with("tunedModels/") {
+        model.to_owned()
+    } else {
+        format!("models/{model}")
+    }
 }
 
 /// A model's name stays inside its path, whatever it holds.
