@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::nesting;
 use crate::call::{OutputSchema, Schema};
 use crate::error::Result;
 use crate::model::Message;
@@ -28,6 +29,7 @@ impl AnswerFormat {
     }
 
     fn new(schema: Value, fits_type: fn(&Value) -> serde_json::Result<()>) -> Result<Arc<Self>> {
+        nesting::check("the output schema", &schema)?;
         let compiled = Schema::compile(&schema)?;
         let instruction = Message::system(format!("Give your final answer as JSON alone, to this schema: {schema}"));
         Ok(Arc::new(Self { schema: Arc::new(OutputSchema::new("answer", schema)), instruction, compiled, fits_type }))
@@ -36,6 +38,7 @@ impl AnswerFormat {
     /// The answer's value, or what is wrong with it.
     pub(super) fn read(&self, answer: &str) -> Result<Value, String> {
         let value = self.compiled.read(answer)?;
+        nesting::check("it", &value).map_err(|error| error.message.clone())?;
         (self.fits_type)(&value).map_err(|error| error.to_string())?;
         Ok(value)
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Agent;
 use crate::error::{Error, Result};
-use crate::model::{Message, ResultStatus};
+use crate::model::{Message, ResultStatus, Role};
 use crate::tool::{Tool, ToolContext, ToolError, tool};
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,6 +43,13 @@ impl Agent {
         (run.options.reopen, run.options.managed) = (true, true);
         run.options.caller = Some(caller);
         match run.await {
+            // It gave no answer in words, so the results that stopped it are what it found.
+            Ok(run) if run.stopped_early => {
+                let last_step =
+                    run.transcript.rsplit(|message| message.role() != Role::Tool).next().unwrap_or_default();
+                let results = last_step.iter().flat_map(Message::tool_results).map(|result| result.content.as_str());
+                Ok(results.collect::<Vec<_>>().join("\n").into())
+            }
             Ok(run) => Ok(run.object.unwrap_or(Value::String(run.output_text))),
             Err(error) => {
                 let message = format!("the agent `{}` failed: {error}", self.name());

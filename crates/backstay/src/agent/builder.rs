@@ -16,8 +16,9 @@ use super::{Agent, ContextOverflow, Progress, Step, ToolErrorPolicy};
 use crate::call::{Settings, setting_setters};
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::model::Message;
+use crate::model::{Message, Secret};
 use crate::policy::{Budget, Overrides, bound_setters};
+use crate::providers;
 use crate::tool::{Tool, Toolbox};
 
 /// Builds an [`Agent`].
@@ -51,6 +52,15 @@ impl Client {
     /// Starts an agent that asks `model` through this client, sharing its connections, limits and breakers.
     pub fn agent(&self, model: impl Into<String>) -> AgentBuilder {
         AgentBuilder::new(Ok(self.clone()), model.into())
+    }
+}
+
+impl Agent {
+    /// Starts an agent that makes its own client, from a provider's [name](crate::providers::by_name) and a key. For a
+    /// base URL, fallbacks or rate limits, build the client and call [`Client::agent`].
+    pub fn builder(provider: &str, api_key: impl Into<Secret>, model: impl Into<String>) -> AgentBuilder {
+        let client = providers::by_name(provider).and_then(|builder| builder.api_key(api_key).build());
+        AgentBuilder::new(client, model.into())
     }
 }
 

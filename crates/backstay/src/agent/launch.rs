@@ -2,12 +2,13 @@
 
 use std::future::pending;
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::driver::{self, Claim, Executor, Journal, Opened, RunLog, RunStatus};
 use super::run::Source;
-use super::{Outcome, Run};
+use super::{Outcome, Run, nesting};
 use crate::error::{Error, Result};
 use crate::model::{Bound, Digest};
 use crate::policy::Deadline;
@@ -111,8 +112,14 @@ impl Run {
 
     fn validate(&self) -> Result<()> {
         let id = self.run_id();
-        if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+        // A sub-agent's id is its caller's and a little more.
+        let is_too_long = id.len() > LONGEST_ID && self.options.caller.is_none();
+        if id.is_empty() || is_too_long || id.contains(char::is_control) {
             return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
+        }
+        nesting::check("the run's context", &self.options.context)?;
+        if let Source::Input(input) = &self.source {
+            input.messages().iter().try_for_each(|message| nesting::check_message("the run's input", message))?;
         }
         self.fault.clone().map_or_else(|| self.options.overrides.validate(), Err)
     }
@@ -151,7 +158,7 @@ impl Run {
         if let Some(caller) = &self.options.caller {
             others = others.and(&caller.site().redactor);
         }
-        let mut secrets = agent.private.fixed(&others);
+        let (mut secrets, began) = (agent.private.fixed(&others), Instant::now());
         let deadline = self.deadline_for(Bound::ToolExecution).earlier(self.deadline_for(Bound::TotalExecution));
         let context = self.options.context_for(log);
         let looked_up = tokio::select! {
@@ -162,7 +169,7 @@ impl Run {
                 Err(Error::timed_out(deadline.bound(), "the run's private data was not looked up"))
             }
         };
-        Ok((Executor::new(&self.agent, &self.options, log, token, secrets)?, looked_up))
+        Ok((Executor::new(&self.agent, &self.options, log, token, secrets, began)?, looked_up))
     }
 
     fn is_at_rest(&self, log: &RunLog) -> bool {

@@ -1,5 +1,6 @@
 //! A run's private data and key: where they come from, and keeping them out of everything else.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::error::Error as StdError;
 use std::panic::AssertUnwindSafe;
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use super::AgentBuilder;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Content, Message, Redactor, Secret};
+use crate::model::{Content, Message, Redactor, Secret, ToolResult};
 use crate::tool::Toolbox;
 
 type BoxError = Box<dyn StdError + Send + Sync>;
@@ -131,17 +132,22 @@ impl Secrets {
         self.values.get(key)
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = (&str, &Secret)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value))
+    }
+
     /// `message` without any secret that the user pasted into it.
     pub(super) fn scrubbed(&self, message: &Message, keys: &Redactor) -> Message {
-        let mut clean = message.clone();
+        let (redactor, mut clean) = (self.in_model_text.and(keys), message.clone());
         for (position, part) in message.parts().iter().enumerate() {
-            let Content::Text(text) = &part.content else { continue };
-            let without_values = self.in_model_text.redact(text);
-            let without_keys = keys.redact(&without_values);
-            if without_keys != **text
-                && let Some(part) = clean.parts_mut().get_mut(position)
-            {
-                part.content = Content::Text(without_keys.into_owned());
+            let (Content::Text(text) | Content::ToolResult(ToolResult { content: text, .. })) = &part.content else {
+                continue;
+            };
+            let Cow::Owned(without) = redactor.redact(text) else { continue };
+            match clean.parts_mut().get_mut(position).map(|part| &mut part.content) {
+                Some(Content::Text(text)) => *text = without,
+                Some(Content::ToolResult(result)) => (result.content, result.redacted) = (without, true),
+                _ => {}
             }
         }
         clean

@@ -1,8 +1,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use futures_util::Stream;
 use futures_util::future::BoxFuture;
+use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
@@ -45,6 +45,12 @@ impl AgentStream {
     /// The run's id.
     pub fn run_id(&self) -> &str {
         &self.run_id
+    }
+
+    /// The next event, without importing `StreamExt`. No event is lost if this future is dropped.
+    #[expect(clippy::should_implement_trait, reason = "it is `StreamExt::next`")]
+    pub fn next(&mut self) -> impl Future<Output = Option<Result<AgentEvent>>> + Send + Unpin {
+        StreamExt::next(self)
     }
 }
 

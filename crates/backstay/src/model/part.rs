@@ -143,6 +143,9 @@ pub struct ToolResult {
     /// `content` is only the start of what the tool gave.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut: bool,
+    /// A key or a private value was removed from `content`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
     /// The arguments that the tool ran with, where a person changed the model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited_arguments: Option<Box<Value>>,
@@ -157,6 +160,7 @@ impl ToolResult {
             content: content.into(),
             status,
             cut: false,
+            redacted: false,
             edited_arguments: None,
         }
     }

@@ -131,8 +131,9 @@ impl Redactor {
     }
 }
 
-/// The ways that common encoders write `secret`: once, and for JSON inside JSON, twice.
-fn spellings(secret: &str) -> Vec<String> {
+/// The ways that common encoders write `secret`: once, and for JSON inside JSON, twice. Journals name a
+/// spelling by its position, so new ones go at the end.
+pub(crate) fn spellings(secret: &str) -> Vec<String> {
     let escapes: [fn(char) -> bool; 3] = [
         |_| false,
         |c| !c.is_ascii(),                // Python

@@ -25,6 +25,8 @@ pub(super) struct Definition {
     pub(super) name: String,
     pub(super) description: String,
     pub(super) schema: Option<Value>,
+    /// The schema of the type that its code takes.
+    pub(super) derived_schema: Option<Value>,
     pub(super) handler: Option<Handler>,
     pub(super) idempotent: bool,
     pub(super) timeout: Option<Duration>,
@@ -96,8 +98,8 @@ impl Tool {
         self.requires_approval_if(|_| true)
     }
 
-    /// Suspends the run before each call whose arguments, as the model gave them, satisfy `predicate`. If the predicate
-    /// panics, a person is asked.
+    /// Suspends the run before each call whose arguments, without those that the runtime fills, satisfy `predicate`.
+    /// If the predicate panics, a person is asked.
     pub fn requires_approval_if(mut self, predicate: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
         self.edit().approval = Some(Arc::new(predicate));
         self

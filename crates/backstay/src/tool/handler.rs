@@ -101,9 +101,7 @@ impl Tool {
         let schema = Schema::of::<A>();
         // `()` and unit structs are `null` to serde, and a model sends `{}`.
         let is_unit = schema.get("type").is_some_and(|kind| kind == "null");
-        if !is_unit {
-            self.edit().schema.get_or_insert(schema);
-        }
+        self.edit().derived_schema = (!is_unit).then_some(schema);
         self.handled_by(move |arguments, context| {
             let arguments = serde_json::from_value(if is_unit { Value::Null } else { arguments });
             let running = arguments.map(|arguments| handler(arguments, context));

@@ -23,7 +23,8 @@ impl Signature {
         if tool.timeout.is_some_and(|timeout| timeout.is_zero()) {
             return Err(bad("its timeout must be above zero"));
         }
-        let mut schema = tool.schema.clone().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
+        let stated = tool.schema.as_ref().or(tool.derived_schema.as_ref());
+        let mut schema = stated.cloned().unwrap_or_else(|| json!({"type": "object", "properties": {}}));
         let is_object =
             schema.as_object_mut().is_some_and(|root| root.entry("type").or_insert("object".into()) == "object");
         if !is_object {
@@ -36,6 +37,10 @@ impl Signature {
         for name in from_tools.chain(tool.private_arguments.iter().map(|private| &private.argument)) {
             if hidden.contains(name) {
                 return Err(bad(&format!("its argument `{name}` is filled twice")));
+            }
+            // After a slip of the pen here, the model would be asked for the real argument and would make it up.
+            if tool.schema.is_none() && tool.derived_schema.as_ref().is_some_and(|fields| lacks(fields, name)) {
+                return Err(bad(&format!("the type of its arguments has no field `{name}` to fill")));
             }
             hide(&mut schema, name);
             hidden.push(name.clone());
@@ -60,6 +65,13 @@ fn is_portable_name(name: &str) -> bool {
     name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+}
+
+/// Whether `schema` lists all of its fields, and `name` is not among them.
+fn lacks(schema: &Value, name: &str) -> bool {
+    let takes_more = ["additionalProperties", "oneOf", "anyOf", "allOf", "$ref"];
+    schema.get("properties").is_some_and(|fields| fields.get(name).is_none())
+        && takes_more.iter().all(|keyword| schema.get(keyword).is_none_or(|more| *more == false))
 }
 
 fn hide(schema: &mut Value, argument: &str) {

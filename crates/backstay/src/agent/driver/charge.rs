@@ -14,19 +14,23 @@ pub(super) struct Exchange<'a> {
     pub(super) messages: &'a [Message],
     pub(super) tools: &'a [ToolSpec],
     pub(super) output_bytes: usize,
+    /// Earlier attempts that read the same prompt and reported nothing.
+    pub(super) lost_attempts: u64,
 }
 
 /// The reported usage, with an estimate for whatever it lacks.
 pub(super) fn spend(client: &Client, origin: &Origin, mut usage: Usage, exchange: &Exchange<'_>) -> Spend {
-    let is_reported = usage.input_tokens.is_some() && usage.output_tokens.is_some();
-    let tokens = |bytes: usize| bytes.div_ceil(BYTES_A_TOKEN) as u64;
-    usage.input_tokens.get_or_insert_with(|| {
+    let is_reported = usage.input_tokens.is_some() && usage.output_tokens.is_some() && exchange.lost_attempts == 0;
+    if !is_reported {
+        let tokens = |bytes: usize| bytes.div_ceil(BYTES_A_TOKEN) as u64;
         let tool_bytes = |tool: &ToolSpec| tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
-        tokens(exchange.messages.iter().map(bytes_of).chain(exchange.tools.iter().map(tool_bytes)).sum())
-    });
-    usage.output_tokens.get_or_insert_with(|| tokens(exchange.output_bytes));
-    let usd = if is_reported { usage.cost_usd } else { client.cost(origin, &usage) };
-    Spend { tokens: usage.total_tokens().unwrap_or_default(), usd: usd.unwrap_or_default() }
+        let prompt = tokens(exchange.messages.iter().map(bytes_of).chain(exchange.tools.iter().map(tool_bytes)).sum());
+        let lost = prompt.saturating_mul(exchange.lost_attempts);
+        usage.input_tokens = Some(usage.input_tokens.unwrap_or(prompt).saturating_add(lost));
+        usage.output_tokens.get_or_insert(tokens(exchange.output_bytes));
+        usage.cost_usd = client.cost(origin, &usage).into_iter().chain(usage.cost_usd).reduce(f64::max);
+    }
+    Spend { tokens: usage.total_tokens().unwrap_or_default(), usd: usage.cost_usd.unwrap_or_default() }
 }
 
 pub(super) fn bytes_of(message: &Message) -> usize {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Entry, Executor, Failure, Record, RunLog, RunStatus, Turn, Verdict, WaitReason};
-use crate::agent::{AgentRun, Decision, Outcome, PendingCall, SuspendedRun};
+use crate::agent::{AgentRun, Decision, Outcome, PendingCall, SuspendedRun, nesting};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Digest, Message};
 
@@ -34,6 +34,17 @@ impl Executor {
         let mut error = error.unwrap_or_else(|| broken("why it failed"));
         error.context.step = Some(log.machine().steps().max(1));
         self.failed(log, error)
+    }
+
+    /// The record that ends a run whose token has fired or whose deadline has passed. It names the tool that was cut off.
+    pub fn interrupted(&self, log: &RunLog) -> Option<Record> {
+        let mut error = self.interruption()?;
+        let is_same = |own: &Error| own.code == error.code && own.context.bound == error.context.bound;
+        let cut_off = log.open_calls().iter().find(|open| open.error.as_ref().is_some_and(is_same));
+        if let Some(call) = cut_off.map(|open| &open.call).or_else(|| log.call(log.machine().running().next()?)) {
+            (error.context.tool, error.context.step) = (Some(call.name.clone()), Some(log.machine().steps()));
+        }
+        Some(self.failed(log, error))
     }
 
     /// The record that ends a run with `error`.
@@ -99,6 +110,9 @@ impl RunLog {
         else {
             return Err(Error::invalid_request(format!("no call `{id}` is waiting: it may have been decided already")));
         };
+        if let Decision::Edit { arguments: value } | Decision::Supply { result: value } = &decision {
+            nesting::check("the decision", value)?;
+        }
         let refuse = |problem| Err(Error::invalid_request(format!("the call of `{}` {problem}", call.name)));
         let verdict = match (&decision, reason) {
             (Decision::Deny { .. }, _) => Verdict::Deny,

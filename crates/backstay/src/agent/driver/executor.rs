@@ -15,7 +15,7 @@ use crate::agent::{Agent, AgentEvent, ToolErrorPolicy};
 use crate::call::{CallEvent, Observer};
 use crate::error::{Error, Result};
 use crate::model::{Bound, Digest, EffectiveBound, Message, ResultStatus, Role};
-use crate::policy::{Clock, Deadline, Meter, Overrides};
+use crate::policy::{Budget, Clock, Deadline, Meter, Overrides};
 use crate::tool::{ToolContext, Wired};
 
 /// Performs a run's actions, one record at a time. It lives for one stretch of the run, from its start or a resume to
@@ -44,6 +44,8 @@ pub(super) struct Stretch {
     /// The run has failed before, and this stretch is its next try.
     reopens: bool,
     total: EffectiveBound,
+    /// What the run's caller set, now or in an earlier stretch.
+    own_budget: Option<Budget>,
     clock: Clock,
     began: Instant,
     elapsed_before: Duration,
@@ -56,13 +58,15 @@ impl Executor {
         log: &RunLog,
         token: CancellationToken,
         secrets: Secrets,
+        began: Instant,
     ) -> Result<Self> {
         let reopens = options.reopens(log);
         let overrides = agent.overrides().under(&options.overrides);
         let continued = log.total_bound().filter(|_| !reopens);
         let total = continued.unwrap_or(overrides.timeouts().get(Bound::TotalExecution));
         let elapsed_before = if continued.is_some() { log.elapsed() } else { Duration::ZERO };
-        let deadline = Deadline::with_time_left(total, total.value.saturating_sub(elapsed_before));
+        let deadline =
+            Deadline::with_time_left(total, total.value.saturating_sub(elapsed_before.saturating_add(began.elapsed())));
 
         let logged_schema = log.records().first().and_then(|started| started.body.output_schema.as_deref());
         let format = match (&options.format, logged_schema) {
@@ -70,7 +74,8 @@ impl Executor {
             (None, Some(schema)) => Some(AnswerFormat::raw(schema.clone())?),
             (None, None) => agent.0.format.clone(),
         };
-        let budget = options.budget.map_or(agent.0.budget, |own| agent.0.budget.and(own));
+        let own_budget = log.budget().into_iter().chain(options.budget).reduce(Budget::and);
+        let budget = agent.0.budget.and(own_budget.unwrap_or_default());
         let listeners = agent.0.listeners.and(&options.listeners);
         let (run_id, clock, call_events) = (Arc::clone(&options.run_id), agent.clock(), Arc::default());
         Ok(Self(Arc::new(Stretch {
@@ -92,7 +97,8 @@ impl Executor {
             reopens,
             total,
             clock,
-            began: Instant::now(),
+            began,
+            own_budget,
             elapsed_before,
         })))
     }
@@ -122,6 +128,7 @@ impl Executor {
         record.body.output_schema = own_format.map(|format| Box::new(format.schema.schema.clone()));
         record.body.value = Some(Arc::clone(&self.0.context)).filter(|context| !context.is_null());
         record.body.bound = Some(self.0.total);
+        record.body.budget = self.0.own_budget;
         record.body.messages = messages;
         record
     }
@@ -131,6 +138,7 @@ impl Executor {
         let tools = log.open_calls().iter().map(|open| self.tool(&open.call.name).map(facts)).collect();
         let mut record = self.record(Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens });
         record.body.bound = self.0.reopens.then_some(self.0.total);
+        record.body.budget = self.0.own_budget;
         record
     }
 
@@ -161,6 +169,17 @@ impl Executor {
 
     pub(super) fn emit(&self, event: impl FnOnce() -> AgentEvent) {
         self.0.listeners.emit(&self.0.run_id, event);
+    }
+
+    /// The attempts of the model call in flight that were given up with no word of what they used.
+    pub(super) fn lost_attempts(&self) -> u64 {
+        let is_lost = |timed: &&TimedEvent| match &timed.event {
+            CallEvent::Retry { error, .. } | CallEvent::Failover { error, .. } => {
+                error.context.usage.is_some_and(|usage| usage.incomplete && usage.input_tokens.is_none())
+            }
+            _ => false,
+        };
+        self.0.call_events.lock().unwrap_or_else(PoisonError::into_inner).iter().filter(is_lost).count() as u64
     }
 
     pub(super) fn take_call_events(&self) -> Vec<TimedEvent> {

@@ -56,7 +56,7 @@ impl Driver<'_> {
                     self.commit().await?;
                     self.finished_tool().await
                 }
-                _ if let Some(error) = self.executor.interruption() => self.executor.failed(self.log, error),
+                _ if let Some(failure) = self.executor.interrupted(self.log) => failure,
                 Action::Fail(failure) => self.executor.fail(self.log, failure),
                 Action::Suspend => self.executor.suspend(),
                 Action::Answer(call, why) => self.executor.answer(self.log, call, why),

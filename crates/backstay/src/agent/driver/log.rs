@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::trim::Trimmed;
-use super::{Body, Entry, Machine, Record, Turn};
+use super::{Body, Entry, Machine, Record, Sealed, Turn};
 use crate::agent::Decision;
 use crate::error::{Error, PartialRun};
 use crate::model::{EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
-use crate::policy::Spend;
+use crate::policy::{Budget, Spend};
 
 /// Everything that a run has done. Resuming, approving and reporting a failure all start by replaying records into it.
 #[derive(Clone, Debug, Default)]
@@ -26,12 +26,13 @@ pub struct RunLog {
     results_at: usize,
     calls: Vec<OpenCall>,
     unanswered: usize,
-    /// The whole of results that were cut for the model, by the reply's place in the transcript and the call's in it.
-    wholes: HashMap<(usize, usize), Arc<Value>>,
+    /// The whole of results that the model got cut or redacted, by the reply's place in the transcript and the call's.
+    wholes: HashMap<(usize, usize), Arc<Sealed>>,
     trimmed: Trimmed,
     context: Arc<Value>,
     usage: Usage,
     spend: Spend,
+    budget: Option<Budget>,
     total: Option<EffectiveBound>,
 }
 
@@ -60,6 +61,7 @@ impl RunLog {
         let body = &record.body;
         self.usage += body.usage.unwrap_or_default();
         self.spend += body.spend.unwrap_or_default();
+        self.budget = body.budget.or(self.budget);
         match &record.entry {
             Entry::Started { .. } => {
                 self.transcript.extend_from_slice(&body.messages);
@@ -145,6 +147,10 @@ impl RunLog {
         self.spend
     }
 
+    pub(super) fn budget(&self) -> Option<Budget> {
+        self.budget
+    }
+
     pub(super) fn trimmed(&self) -> &Trimmed {
         &self.trimmed
     }
@@ -158,7 +164,7 @@ impl RunLog {
         self.results_at.saturating_sub(1)
     }
 
-    pub(super) fn whole(&self, reply_at: usize, position: usize) -> Option<&Arc<Value>> {
+    pub(super) fn whole(&self, reply_at: usize, position: usize) -> Option<&Arc<Sealed>> {
         self.wholes.get(&(reply_at, position))
     }
 
@@ -186,7 +192,7 @@ impl RunLog {
         open.result = body.messages.first().cloned();
         open.error.clone_from(&body.error);
         self.unanswered = self.unanswered.saturating_sub(usize::from(open.result.is_some()));
-        if let Some(whole) = &body.value {
+        if let Some(whole) = &body.whole {
             self.wholes.insert((reply_at, position), Arc::clone(whole));
         }
         if self.unanswered == 0 {

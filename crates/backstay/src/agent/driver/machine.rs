@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, CallOutcome, Entry, Failure, Gate, Limits, PlannedCall, RunStatus, ToolFacts, Turn};
-use super::{Unrun, Verdict, WaitReason};
+use super::call_state::{Call, State};
+use super::repeats::Repeats;
+use super::{
+    Action, CallOutcome, Entry, Failure, Gate, Limits, RunStatus, ToolFacts, Turn, Unrun, Verdict, WaitReason,
+};
 use crate::model::Digest;
-
-/// After this many steps in which a call failed and none succeeded, the model is warned. Once more ends the run.
-const MOST_REPEATS: u32 = 3;
 
 /// Decides what a run does next. It has no clock, socket, task or user code, and its size does not grow with the
 /// transcript.
@@ -24,6 +24,7 @@ pub struct Machine {
     unknown: BTreeSet<Digest>,
     /// The same for the latest reply. A resume clears it, as it asks a person about each.
     newly_unknown: BTreeSet<Digest>,
+    repeats: Repeats,
     malformed_in_a_row: u32,
     misfits: u32,
     ending: Option<Ending>,
@@ -34,28 +35,6 @@ pub struct Machine {
 enum Ending {
     Succeeded,
     Failed,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Call {
-    plan: PlannedCall,
-    state: State,
-    /// The digest of the arguments that a person put in place of the model's.
-    edited: Option<Digest>,
-    /// A person has asked for it, whatever became of its tool or of an identical call.
-    insisted: bool,
-    /// In how many steps running the same call has failed before.
-    earlier_failures: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum State {
-    Pending,
-    Held(WaitReason),
-    /// A person denied it or supplied its result, which has yet to be entered.
-    Settled,
-    Running,
-    Done(CallOutcome),
 }
 
 impl Machine {
@@ -173,7 +152,7 @@ impl Machine {
 
     /// Whether one more failure of this call is the last that the run tolerates.
     pub(super) fn is_last_try(&self, call: usize) -> bool {
-        self.calls.get(call).is_some_and(|call| call.earlier_failures.saturating_add(1) >= MOST_REPEATS)
+        self.calls.get(call).is_some_and(|call| self.repeats.is_last_try(call))
     }
 
     pub(super) fn is_repairing(&self) -> bool {
@@ -188,7 +167,7 @@ impl Machine {
         if self.malformed_in_a_row > self.limits.max_retries || self.misfits > self.limits.max_repairs {
             return Some(Failure::BadReply);
         }
-        if let Some(call) = self.positions(|call| call.earlier_failures >= MOST_REPEATS).next() {
+        if let Some(call) = self.positions(|call| self.repeats.is_one_too_many(call)).next() {
             return Some(Failure::Repeated(call));
         }
         // The tools of the last step do not run: no model would read their results.
@@ -225,20 +204,12 @@ impl Machine {
         self.malformed_in_a_row = 0;
         self.steps = self.steps.saturating_add(1);
         self.unknown.append(&mut self.newly_unknown);
-        let before = std::mem::take(&mut self.calls);
+        self.repeats.count(&std::mem::take(&mut self.calls));
         match turn {
             Turn::Answer => self.end(Ending::Succeeded),
             Turn::Misfit => self.misfits = self.misfits.saturating_add(1),
             Turn::Paused | Turn::Malformed => {}
-            Turn::Calls(plans) => {
-                // A success may have changed the world, so the same call may work now.
-                let progressed = before.iter().any(|call| call.state == State::Done(CallOutcome::Succeeded));
-                let failures = |plan: &PlannedCall| {
-                    let same = before.iter().find(|call| !progressed && call.plan.digest == plan.digest);
-                    same.map_or(0, |call| call.earlier_failures.saturating_add(1))
-                };
-                self.calls = plans.iter().map(|plan| Call::new(plan.clone(), failures(plan))).collect();
-            }
+            Turn::Calls(plans) => self.calls = plans.iter().cloned().map(Call::new).collect(),
         }
     }
 
@@ -277,6 +248,7 @@ impl Machine {
         if reopened {
             self.ending = self.ending.filter(|&ending| ending != Ending::Failed);
             self.malformed_in_a_row = 0;
+            self.repeats = Repeats::default();
             self.misfits = self.misfits.min(limits.max_repairs);
         }
         self.newly_unknown.clear();
@@ -312,45 +284,5 @@ impl Machine {
 
     fn positions(&self, is_wanted: impl Fn(&Call) -> bool) -> impl Iterator<Item = usize> {
         self.calls.iter().enumerate().filter(move |(_, call)| is_wanted(call)).map(|(position, _)| position)
-    }
-}
-
-impl State {
-    fn is_open(self) -> bool {
-        !matches!(self, Self::Done(_))
-    }
-}
-
-impl Call {
-    fn new(plan: PlannedCall, earlier_failures: u32) -> Self {
-        Self { plan, state: State::Pending, edited: None, insisted: false, earlier_failures }
-    }
-
-    fn is_idempotent(&self) -> bool {
-        self.plan.tool.is_some_and(|tool| tool.idempotent)
-    }
-
-    fn digests(&self) -> impl Iterator<Item = Digest> {
-        std::iter::once(self.plan.digest).chain(self.edited)
-    }
-
-    fn resume(&mut self, tool_now: Option<ToolFacts>, reopened: bool) {
-        let may_repeat = self.is_idempotent() && tool_now.is_some_and(|tool| tool.idempotent);
-        self.state = match self.state {
-            State::Running | State::Done(CallOutcome::Unknown) if may_repeat => State::Pending,
-            State::Running | State::Done(CallOutcome::Unknown) => State::Held(WaitReason::UnknownOutcome),
-            State::Done(CallOutcome::Failed) if reopened => State::Pending,
-            other => other,
-        };
-        if reopened {
-            self.earlier_failures = 0;
-        }
-        if let (State::Pending, Some(planned)) = (self.state, self.plan.tool) {
-            match tool_now {
-                Some(now) if self.insisted || now.schema == planned.schema => self.plan.tool = Some(now),
-                None if self.insisted => {}
-                _ => self.state = State::Held(WaitReason::ToolChanged),
-            }
-        }
     }
 }

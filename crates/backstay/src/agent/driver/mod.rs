@@ -6,6 +6,7 @@
 
 mod action;
 mod announce;
+mod call_state;
 mod charge;
 mod ending;
 mod entry;
@@ -16,6 +17,7 @@ mod log;
 mod machine;
 mod model_step;
 mod record;
+mod repeats;
 mod tool_result;
 mod tool_step;
 mod trim;
@@ -30,3 +32,5 @@ pub(super) use local::drive;
 pub use log::RunLog;
 pub use machine::Machine;
 pub use record::{Body, Record, TimedEvent};
+
+pub use super::sealed::Sealed;

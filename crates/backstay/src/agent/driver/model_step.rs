@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::charge::{self, Exchange};
 use super::executor::facts;
 use super::{Entry, Executor, Gate, PlannedCall, Record, RunLog, Turn, upstream};
 use crate::agent::steering::{Progress, Step, guarded};
-use crate::agent::{AgentEvent, ContextOverflow};
+use crate::agent::{AgentEvent, ContextOverflow, nesting};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Digest, FinishReason, Message, Origin, ToolCall, Usage};
@@ -132,6 +134,9 @@ impl Executor {
             _ if response.tool_calls.len() > MOST_CALLS => {
                 Err(unusable(response, &format!("has more than {MOST_CALLS} tool calls")))
             }
+            _ if let Err(deep) = nesting::check_message("holds JSON that", &response.message) => {
+                Err(unusable(response, &deep.message))
+            }
             _ if !response.tool_calls.is_empty() => {
                 let plan = |call| self.plan(log, request, &response.tool_calls, call);
                 Ok(reply(Turn::Calls(response.tool_calls.iter().map(plan).collect())))
@@ -184,11 +189,11 @@ impl Executor {
             can_run &= after.len() > before || upstream::is_met_earlier(log, link, &call.arguments);
         }
         // Nobody is asked to approve a call that cannot run.
-        let gate = match tool.may_need_approval() {
-            false => Gate::Open,
-            true if !can_run || tool.checked(&call.arguments).is_err() => Gate::Rejected,
-            true if tool.needs_approval(&call.arguments) => Gate::Approval,
-            true => Gate::Open,
+        let gate = match tool.may_need_approval().then(|| tool.checked(&call.arguments).map(Value::Object)) {
+            Some(Ok(arguments)) if can_run && tool.needs_approval(&arguments) => Gate::Approval,
+            Some(Ok(_)) if can_run => Gate::Open,
+            Some(_) => Gate::Rejected,
+            None => Gate::Open,
         };
         PlannedCall { digest, tool: Some(facts(tool)), gate, after }
     }
@@ -216,7 +221,7 @@ impl Executor {
 
     fn charge(&self, record: &mut Record, request: &ChatRequest, origin: &Origin, usage: Usage, output_bytes: usize) {
         let messages: &[Message] = request.messages();
-        let exchange = Exchange { messages, tools: request.tools(), output_bytes };
+        let exchange = Exchange { messages, tools: request.tools(), output_bytes, lost_attempts: self.lost_attempts() };
         let spend = charge::spend(&self.0.agent.0.client, origin, usage, &exchange);
         self.0.meter.charge(spend);
         if let Some(caller) = &self.0.caller {

@@ -1,15 +1,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::Entry;
+use super::{Entry, Sealed};
 use crate::agent::Decision;
 use crate::call::CallEvent;
 use crate::error::Error;
 use crate::model::{Digest, EffectiveBound, Message, Usage};
-use crate::policy::Spend;
+use crate::policy::{Budget, Spend};
 
 /// One line of a run's log: an entry for the state machine, and what goes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,9 +52,15 @@ pub struct Body {
     /// Why a run, a reply or a tool failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
-    /// The run's context, a validated answer, or the whole of a cut result that another tool takes.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The run's context, or a validated answer.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub value: Option<Arc<Value>>,
+    /// The whole of a result that another tool takes, where the model's copy is cut or redacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Arc<Sealed>>,
+    /// The budget that the run was given, over its agent's. It holds for every later resume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     /// The bound that begins here: a run's total, or a suspended run's wait.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bound: Option<EffectiveBound>,
@@ -70,6 +76,10 @@ pub struct Body {
     /// Who decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<String>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<Value>>, D::Error> {
+    Arc::deserialize(deserializer).map(Some)
 }
 
 /// A [`CallEvent`] and its time.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CallOutcome, Entry, Executor, Record, RunLog, upstream};
+use super::{CallOutcome, Entry, Executor, Record, RunLog, Sealed, upstream};
+use crate::agent::nesting;
 use crate::model::{Message, ResultStatus, ToolCall, ToolResult};
 use crate::tool::{Output, Reply, ToolError};
 
@@ -26,6 +27,9 @@ impl Executor {
         let call = open.map_or(&none, |open| &open.call);
         let mut result = ToolResult::new(call, ResultStatus::Ok, "");
         result.edited_arguments = open.filter(|open| open.is_edited).map(|_| Box::new(call.arguments.clone()));
+        if let Some(edited) = &mut result.edited_arguments {
+            self.0.secrets.in_model_text.redact_json(edited);
+        }
         Slot {
             step: log.machine().steps(),
             position,
@@ -47,11 +51,11 @@ impl Executor {
         let content = match reply {
             Ok(output) => {
                 let is_whole = !matches!(output, Output::Overflowed(_));
-                let mut content = self.text_of(output, slot.feeds_another);
-                // What is put around the content for the model must not reach a dependant.
-                slot.result.cut = !is_whole || content.len() > limit || slot.result.edited_arguments.is_some();
-                if slot.result.cut && is_whole && slot.feeds_another {
-                    record.body.value = Some(Arc::new(upstream::value_of(&content)));
+                let for_dependants = slot.feeds_another.then(|| fit_to_pass_on(&output)).flatten();
+                let (mut content, redacted) = self.text_of(output, slot.feeds_another);
+                (slot.result.cut, slot.result.redacted) = (!is_whole || content.len() > limit, redacted);
+                if let Some(whole) = for_dependants.filter(|_| slot.result.cut || redacted) {
+                    record.body.whole = Sealed::new(&whole, &self.0.secrets).map(Arc::new);
                 }
                 cut(&mut content, limit, is_whole);
                 content
@@ -68,29 +72,43 @@ impl Executor {
         };
         slot.result.status = status;
         slot.result.content = match &slot.result.edited_arguments {
-            Some(arguments) => format!("[A person changed the arguments to {arguments}.]\n{content}"),
+            Some(arguments) => edit_note(arguments) + &content,
             None => content,
         };
         record.body.messages = vec![Message::tool_result(slot.result)];
         record
     }
 
-    fn text_of(&self, output: Output, feeds_another: bool) -> String {
+    /// The output as text, and whether a secret was removed from it.
+    fn text_of(&self, output: Output, feeds_another: bool) -> (String, bool) {
         let redactor = &self.0.secrets.everywhere;
         match output {
             Output::Value(mut value) => {
-                redactor.redact_json(&mut value);
+                let redacted = redactor.redact_json(&mut value);
                 match value {
                     // A dependant parses what is JSON, so the string "7" must keep its quotes.
-                    Value::String(text) if !feeds_another || upstream::value_of(&text) == *text => text,
-                    other => other.to_string(),
+                    Value::String(text) if !feeds_another || !upstream::is_json(&text) => (text, redacted),
+                    other => (other.to_string(), redacted),
                 }
             }
             Output::Text(mut text) | Output::Overflowed(mut text) => {
-                redactor.redact_string(&mut text);
-                text
+                let redacted = redactor.redact_string(&mut text);
+                (text, redacted)
             }
         }
+    }
+}
+
+/// What comes before the result of a call whose arguments a person changed.
+pub(super) fn edit_note(arguments: &Value) -> String {
+    format!("[A person changed the arguments to {arguments}.]\n")
+}
+
+fn fit_to_pass_on(output: &Output) -> Option<Value> {
+    match output {
+        Output::Value(value) => nesting::check("it", value).ok().map(|()| value.clone()),
+        Output::Text(text) => upstream::value_of(text),
+        Output::Overflowed(_) => None,
     }
 }
 

@@ -115,7 +115,7 @@ impl Executor {
         };
         let mut arguments = tool.checked(&call.arguments)?;
         for link in &tool.links {
-            let result = upstream::resolve(log, link, &call.arguments)?;
+            let result = upstream::resolve(log, &self.0.secrets, link, &call.arguments)?;
             arguments.extend(link.argument.clone().zip(result));
         }
         for (key, argument) in tool.private_arguments() {

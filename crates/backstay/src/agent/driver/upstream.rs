@@ -1,8 +1,12 @@
 //! Finds the call whose result a dependent call takes. It never guesses.
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::RunLog;
+use super::tool_result::edit_note;
+use crate::agent::nesting;
+use crate::agent::private::Secrets;
 use crate::error::{Error, ErrorCode};
 use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
 use crate::tool::{Link, ToolError};
@@ -27,7 +31,12 @@ pub(super) fn is_met_earlier(log: &RunLog, link: &Link, arguments: &Value) -> bo
 }
 
 /// The result that `link` gives a call of the latest reply. `None` if the link only orders.
-pub(super) fn resolve(log: &RunLog, link: &Link, arguments: &Value) -> Result<Option<Value>, ToolError> {
+pub(super) fn resolve(
+    log: &RunLog,
+    secrets: &Secrets,
+    link: &Link,
+    arguments: &Value,
+) -> Result<Option<Value>, ToolError> {
     let reply_at = log.reply_at();
     let agreeing = log.open_calls().iter().enumerate();
     let mut candidates: Vec<Candidate<'_>> = agreeing
@@ -44,18 +53,29 @@ pub(super) fn resolve(log: &RunLog, link: &Link, arguments: &Value) -> Result<Op
     if link.argument.is_none() {
         return Ok(None);
     }
-    if !result.cut {
-        return Ok(Some(value_of(&result.content)));
-    }
-    match log.whole(candidate.reply_at, candidate.position) {
-        Some(whole) => Ok(Some(Value::clone(whole))),
-        None => Err(ToolError::failed(format!("not run: the result of `{}` is too large to be whole", link.upstream))),
+    let (value, problem) = match log.whole(candidate.reply_at, candidate.position) {
+        Some(whole) => (whole.open(secrets), "holds private data that the run no longer has"),
+        None if result.cut => (None, "was cut, and the whole of it is not at hand"),
+        None if result.redacted => (None, "held a secret, and is not at hand as it was"),
+        None => {
+            let note = result.edited_arguments.as_deref().map(edit_note).unwrap_or_default();
+            (result.content.strip_prefix(&note).and_then(value_of), "is JSON that is nested too deep or cannot be read")
+        }
+    };
+    value.map(Some).ok_or_else(|| ToolError::failed(format!("not run: the result of `{}` {problem}", link.upstream)))
+}
+
+/// A result's text as a dependant gets it: parsed if it is JSON, and otherwise as a string.
+pub(super) fn value_of(content: &str) -> Option<Value> {
+    match serde_json::from_str(content) {
+        Ok(value) => nesting::check("it", &value).ok().map(|()| value),
+        Err(_) => (!is_json(content)).then(|| content.into()),
     }
 }
 
-/// A result's text as a dependant gets it.
-pub(super) fn value_of(content: &str) -> Value {
-    serde_json::from_str(content).unwrap_or_else(|_| content.into())
+/// At any depth, unlike a parse into a `Value`.
+pub(super) fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// The agreeing calls of the latest reply in `transcript` that has any.
@@ -63,7 +83,10 @@ fn earlier<'a>(transcript: &'a [Message], link: &Link, arguments: &Value) -> Vec
     let candidates_in = |(reply_at, reply): (usize, &'a Message)| {
         let results = || transcript.iter().skip(reply_at + 1).take_while(|message| message.role() == Role::Tool);
         let candidate = |(position, call): (usize, &'a ToolCall)| {
-            let result = results().flat_map(Message::tool_results).find(|result| result.call_id == call.id);
+            // Some servers give all the calls of a reply one id. Results keep the calls' order.
+            let namesakes = reply.tool_calls().take(position).filter(|other| other.id == call.id).count();
+            let mut same_id = results().flat_map(Message::tool_results).filter(|result| result.call_id == call.id);
+            let result = same_id.nth(namesakes);
             let arguments = result.and_then(|result| result.edited_arguments.as_deref()).unwrap_or(&call.arguments);
             Candidate { reply_at, position, arguments, result }
         };
@@ -87,7 +110,12 @@ fn chosen<'a, 'b>(
         ToolError::definite(Error::new(ErrorCode::InvalidToolArgs, message))
     };
     let Some(last) = candidates.last() else { return Err(advice(&format!("it needs the result of `{upstream}`"))) };
-    if candidates.iter().any(|other| Digest::of(other.arguments) != Digest::of(last.arguments)) {
+    let content = |candidate: &Candidate<'a>| candidate.result.filter(|ok| !ok.is_error()).map(|ok| &ok.content);
+    let differs = |other: &Candidate<'a>| {
+        let gave_another = content(other).zip(content(last)).is_some_and(|(theirs, ours)| theirs != ours);
+        Digest::of(other.arguments) != Digest::of(last.arguments) || (gave_another && link.argument.is_some())
+    };
+    if candidates.iter().any(differs) {
         return Err(advice(&format!("several different calls of `{upstream}` match it")));
     }
     match last.result {

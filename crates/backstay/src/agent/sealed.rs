@@ -1,0 +1,70 @@
+//! A tool's result, kept whole for its dependants in a log that may hold no secret.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::private::Secrets;
+use crate::model::spellings;
+
+/// JSON text with a named gap wherever it held a private value. The gaps are structure and not markers in the text, so
+/// no tool's output can ask for a secret to be filled in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Sealed(Vec<Piece>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Piece {
+    Text(String),
+    /// The private value named `key`, in this one of its [`spellings`].
+    Gap {
+        key: String,
+        spelling: usize,
+    },
+}
+
+impl Sealed {
+    /// `None` if `value` holds a secret that has no name to fill it in by, such as a provider's key.
+    pub(super) fn new(value: &Value, secrets: &Secrets) -> Option<Self> {
+        let mut pieces = vec![Piece::Text(value.to_string())];
+        for secret in secrets.everywhere.spellings() {
+            let written = as_in_json(secret);
+            if !pieces.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(&written))) {
+                continue;
+            }
+            let gap = secrets.values().find_map(|(key, value)| {
+                let spelling = spellings(value.expose()).iter().position(|text| text == secret)?;
+                Some(Piece::Gap { key: key.to_owned(), spelling })
+            })?;
+            pieces = pieces.into_iter().flat_map(|piece| piece.split(&written, &gap)).collect();
+        }
+        Some(Self(pieces))
+    }
+
+    /// The value, with the private data as it is now. `None` if the run no longer has some of that.
+    pub(super) fn open(&self, secrets: &Secrets) -> Option<Value> {
+        let mut json = String::new();
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(text) => json.push_str(text),
+                Piece::Gap { key, spelling } => {
+                    json.push_str(&as_in_json(spellings(secrets.value(key)?.expose()).get(*spelling)?));
+                }
+            }
+        }
+        serde_json::from_str(&json).ok()
+    }
+}
+
+impl Piece {
+    fn split(self, secret: &str, gap: &Self) -> Vec<Self> {
+        let Self::Text(text) = &self else { return vec![self] };
+        text.split(secret).flat_map(|part| [gap.clone(), Self::Text(part.to_owned())]).skip(1).collect()
+    }
+}
+
+/// `text` as it stands between the quotes of a JSON string.
+fn as_in_json(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+}
