@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -12,7 +12,7 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use crate::model::Redactor;
+use crate::model::{Redactor, Secret};
 
 /// What a child inherits. Keys and other secrets in the environment stay behind.
 const INHERITED: &[&str] = &[
@@ -36,6 +36,12 @@ const INHERITED: &[&str] = &[
     "USERPROFILE",
 ];
 
+/// A variable whose name ends so holds a credential.
+const CREDENTIAL_NAMES: [&str; 4] = ["KEY", "PASSWORD", "SECRET", "TOKEN"];
+
+/// How long after the child's exit a process that left its group may hold the pipes open.
+pub(super) const LINGER: Duration = Duration::from_secs(1);
+
 /// A program to run, with no shell. It inherits only `PATH`, `HOME` and a few like variables, and runs in a process
 /// group of its own, which is ended as a whole.
 #[derive(Clone)]
@@ -45,12 +51,19 @@ pub struct Command {
     arguments: Vec<OsString>,
     variables: Vec<(OsString, OsString)>,
     folder: Option<PathBuf>,
+    secrets: Redactor,
 }
 
 impl Command {
     /// Runs `program`. A bare name is looked up in `PATH`.
     pub fn new(program: impl Into<OsString>) -> Self {
-        Self { program: program.into(), arguments: Vec::new(), variables: Vec::new(), folder: None }
+        Self {
+            program: program.into(),
+            arguments: Vec::new(),
+            variables: Vec::new(),
+            folder: None,
+            secrets: Redactor::default(),
+        }
     }
 
     /// Adds arguments.
@@ -59,10 +72,22 @@ impl Command {
         self
     }
 
-    /// Adds a variable.
+    /// Adds a variable. If its name ends in `KEY`, `PASSWORD`, `SECRET` or `TOKEN` and its value has 12 bytes or more,
+    /// the value is removed from all that the program says.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.variables.push((name.into(), value.into()));
-        self
+        let (name, value) = (name.into(), value.into());
+        let capitals = name.to_string_lossy().to_ascii_uppercase();
+        if CREDENTIAL_NAMES.iter().any(|ending| capitals.ends_with(ending)) {
+            self.secrets = self.secrets.with_key(&value.to_string_lossy());
+        }
+        self.open_env(name, value)
+    }
+
+    /// Adds a variable whose value is removed from all that the program says, whatever its name and length.
+    pub fn secret_env(mut self, name: impl Into<OsString>, value: impl Into<Secret>) -> Self {
+        let value = value.into();
+        self.secrets = self.secrets.with_value(value.expose());
+        self.open_env(name, value.expose())
     }
 
     /// Sets the folder that it runs in, and that a program such as `./refund` is relative to.
@@ -71,12 +96,25 @@ impl Command {
         self
     }
 
+    pub(super) fn open_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub(super) fn secrets(&self) -> &Redactor {
+        &self.secrets
+    }
+
     pub(super) fn spawn(&self) -> io::Result<(Group, Pipes)> {
         let inherited = INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         let mut command = tokio::process::Command::new(self.program_path()?);
         command.args(&self.arguments).env_clear().envs(inherited).envs(self.variables.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &self.folder {
+            // The system's error would read as if the program were missing.
+            if !folder.is_dir() {
+                return Err(io::Error::new(io::ErrorKind::NotFound, format!("there is no folder {folder:?}")));
+            }
             command.current_dir(folder);
         }
         let mut command = CommandWrap::from(command);
@@ -86,7 +124,7 @@ impl Command {
         command.wrap(process_wrap::tokio::JobObject);
         let mut child = command.spawn()?;
         let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
-        let group = Group(Some(Killed(child)));
+        let group = Group { child, is_killed: false };
         match pipes {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((group, Pipes { stdin, stdout, stderr })),
             _ => Err(io::Error::other("the child has no pipes")),
@@ -116,46 +154,62 @@ pub(super) struct Pipes {
     pub(super) stderr: ChildStderr,
 }
 
-/// A child and all that it starts. Dropping it asks them to end, and kills them after a grace.
-pub(super) struct Group(Option<Killed>);
+/// A child and all that it starts. Dropping it kills them at once, so it belongs in a task that ends it gently: that
+/// task is dropped only with the runtime.
+pub(super) struct Group {
+    child: Box<dyn ChildWrapper>,
+    /// Once is all that is safe, as the id of a dead group may be given out again.
+    is_killed: bool,
+}
 
 impl Group {
     const GRACE: Duration = Duration::from_secs(2);
 
     /// Waits for the child, then kills what it left behind.
     pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let child = self.0.as_mut().ok_or_else(|| io::Error::other("the child was waited for twice"))?;
-        let status = child.0.inner_mut().wait().await;
-        self.0 = None;
+        let status = self.child.inner_mut().wait().await;
+        self.kill();
         status
+    }
+
+    /// Asks the group to end, kills it after a grace, and reaps the child.
+    pub(super) async fn end(&mut self) {
+        #[cfg(unix)]
+        let _ = tokio::time::timeout(Self::GRACE, self.terminate()).await;
+        self.kill();
+        // A process that is stuck in the kernel outlasts even that. Tokio then reaps it later.
+        let _ = tokio::time::timeout(Self::GRACE, self.wait()).await;
+    }
+
+    /// Waits for the whole group, because a wrapper script dies at once and the program behind it needs the grace.
+    #[cfg(unix)]
+    async fn terminate(&mut self) {
+        const SIGTERM: i32 = 15;
+        // Ignored by default, so it only asks whether anyone is left. `signal` does not take the null signal.
+        const SIGWINCH: i32 = 28;
+        let _ = self.child.signal(SIGTERM);
+        let _ = self.child.inner_mut().wait().await;
+        while self.child.signal(SIGWINCH).is_ok() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    fn kill(&mut self) {
+        if !std::mem::replace(&mut self.is_killed, true) {
+            let _ = self.child.start_kill();
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let (Some(mut child), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) else { return };
-        #[cfg(unix)]
-        {
-            const SIGTERM: i32 = 15;
-            let _ = child.0.signal(SIGTERM);
-        }
-        // If the runtime ends first, it drops the task, which kills the group too.
-        runtime.spawn(async move { tokio::time::timeout(Self::GRACE, child.0.inner_mut().wait()).await.is_ok() });
-    }
-}
-
-/// Kills the group when dropped. Tokio reaps the leader.
-struct Killed(Box<dyn ChildWrapper>);
-
-impl Drop for Killed {
-    fn drop(&mut self) {
-        let _ = self.0.start_kill();
+        self.kill();
     }
 }
 
 /// The end of what a child wrote to standard error.
-#[derive(Clone, Default)]
-pub(super) struct Tail(Arc<Mutex<VecDeque<u8>>>);
+#[derive(Default)]
+pub(super) struct Tail(Mutex<VecDeque<u8>>);
 
 impl Tail {
     /// Far more is kept than shown, so that a secret is redacted whole before the text is cut.

@@ -1,20 +1,22 @@
 //! Tools that are programs.
 
+use std::io;
 use std::pin::pin;
-use std::time::Duration;
+use std::process::ExitStatus;
 
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
 
-use super::child::{Command, Pipes, Tail};
+use super::child::{Command, Group, LINGER, Pipes, Tail};
 use super::{Output, Reply, Tool, ToolError};
 use crate::model::Redactor;
 
 /// Output past this is dropped as it is read.
 const MOST_OUTPUT: usize = 16 * 1024 * 1024;
 
-/// How long after the program's exit a process that left its group may hold the pipes open.
-const LINGER: Duration = Duration::from_secs(1);
+/// How a shell says that its program died of SIGINT, SIGABRT, SIGKILL, SIGSEGV or SIGTERM.
+const KILLED_BEHIND_A_SHELL: [i32; 5] = [130, 134, 137, 139, 143];
 
 impl Tool {
     /// Runs a program for each call. It gets the arguments as JSON on standard input, gives its result on standard
@@ -22,57 +24,75 @@ impl Tool {
     pub fn execute_command(self, command: Command) -> Self {
         self.handled_by(move |arguments, context| {
             let command = (command.clone())
-                .env("BACKSTAY_RUN_ID", context.run_id())
-                .env("BACKSTAY_IDEMPOTENCY_KEY", context.idempotency_key());
+                .open_env("BACKSTAY_RUN_ID", context.run_id())
+                .open_env("BACKSTAY_IDEMPOTENCY_KEY", context.idempotency_key());
             async move { command.reply_to(&arguments, &context.site().redactor).await }
         })
     }
 }
 
 impl Command {
-    /// Runs the program as a tool would be run, with `input` on standard input, and gives its standard output.
-    /// Dropping the future ends the program.
+    /// Runs the program as a tool would be run, with `input` on standard input, and gives its standard output. More
+    /// than 16 MiB of it is an error. Dropping the future ends the program.
     pub async fn run(&self, input: &Value) -> Result<String, ToolError> {
-        self.output(input, &Redactor::default()).await.map(|bytes| text_of(&bytes))
-    }
-
-    async fn reply_to(&self, arguments: &Value, redactor: &Redactor) -> Reply {
-        let bytes = self.output(arguments, redactor).await?;
-        Ok(if bytes.len() > MOST_OUTPUT { Output::Overflowed(text_of(&bytes)) } else { Output::Text(text_of(&bytes)) })
-    }
-
-    /// Gives one byte more than the limit if there was more.
-    async fn output(&self, input: &Value, redactor: &Redactor) -> Result<Vec<u8>, ToolError> {
-        let (mut group, Pipes { mut stdin, mut stdout, stderr }) =
-            self.spawn().map_err(|error| ToolError::failed(format!("cannot start {self:?}: {error}")))?;
-        let (mut output, complaints) = (Vec::new(), Tail::default());
-        let status = {
-            // A program may exit without reading its input, so a broken pipe is no failure.
-            let feed = async move { stdin.write_all(format!("{input}\n").as_bytes()).await };
-            let collect = async {
-                (&mut stdout).take(MOST_OUTPUT as u64 + 1).read_to_end(&mut output).await?;
-                tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await
-            };
-            let mut pipes = pin!(async { tokio::join!(feed, collect, complaints.drain(stderr)) });
-            tokio::select! {
-                _ = &mut pipes => group.wait().await,
-                status = group.wait() => {
-                    let _ = tokio::time::timeout(LINGER, pipes).await;
-                    status
-                }
-            }
-        };
-        let status = status.map_err(|error| ToolError::unknown_outcome(format!("lost track of {self:?}: {error}")))?;
-        if status.success() {
-            return Ok(output);
+        match self.reply_to(input, &Redactor::default()).await? {
+            Output::Text(text) => Ok(text),
+            _ => Err(ToolError::unknown_outcome(format!("{self:?} wrote over {} MiB", MOST_OUTPUT >> 20))),
         }
-        let said = Some(complaints.text(redactor)).filter(|text| !text.is_empty()).unwrap_or_else(|| text_of(&output));
+    }
+
+    async fn reply_to(&self, input: &Value, run_secrets: &Redactor) -> Reply {
+        let (group, pipes) =
+            self.spawn().map_err(|error| ToolError::failed(format!("cannot start {self:?}: {error}")))?;
+        let abandoned = CancellationToken::new();
+        let _when_dropped = abandoned.clone().drop_guard();
+        let ended = tokio::spawn(attend(group, pipes, format!("{input}\n"), abandoned)).await;
+        let lost = |error| ToolError::unknown_outcome(format!("lost track of {self:?}: {error}"));
+        let Ending { status, output, complaints } = ended.unwrap_or_else(|error| Err(error.into())).map_err(lost)?;
+
+        let secrets = self.secrets().and(run_secrets);
+        let text = || secrets.redact(String::from_utf8_lossy(&output).trim_end_matches(['\r', '\n'])).into_owned();
+        if status.success() {
+            return Ok(if output.len() > MOST_OUTPUT { Output::Overflowed(text()) } else { Output::Text(text()) });
+        }
+        let said = Some(complaints.text(&secrets)).filter(|said| !said.is_empty()).unwrap_or_else(text);
         let message = format!("{self:?} ended with {status}{}{said}", if said.is_empty() { "" } else { ": " });
-        // Without an exit code it was killed, perhaps halfway.
-        Err(if status.code().is_some() { ToolError::failed(message) } else { ToolError::unknown_outcome(message) })
+        let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_SHELL.contains(&code));
+        Err(if was_killed { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })
     }
 }
 
-fn text_of(output: &[u8]) -> String {
-    String::from_utf8_lossy(output).trim_end_matches(['\r', '\n']).to_owned()
+struct Ending {
+    status: ExitStatus,
+    /// One byte more than the limit if there was more.
+    output: Vec<u8>,
+    complaints: Tail,
+}
+
+/// Outlives an abandoned call and keeps the pipes open, so that a program which logs as it cleans up is not cut short.
+async fn attend(mut group: Group, pipes: Pipes, input: String, abandoned: CancellationToken) -> io::Result<Ending> {
+    let Pipes { mut stdin, mut stdout, stderr } = pipes;
+    let (mut output, complaints) = (Vec::new(), Tail::default());
+    let status = {
+        // A program may exit without reading its input, so a broken pipe is no failure.
+        let feed = async move { stdin.write_all(input.as_bytes()).await.is_ok() };
+        let collect = async {
+            (&mut stdout).take(MOST_OUTPUT as u64 + 1).read_to_end(&mut output).await?;
+            tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await
+        };
+        let mut pipes = pin!(async { tokio::join!(feed, collect, complaints.drain(stderr)).1 });
+        let mut life = pin!(async {
+            if abandoned.run_until_cancelled(group.wait()).await.is_none() {
+                group.end().await;
+            }
+            group.wait().await
+        });
+        let (status, read) = tokio::select! {
+            biased;
+            status = &mut life => (status, tokio::time::timeout(LINGER, pipes).await.unwrap_or(Ok(0))),
+            read = &mut pipes => (life.await, read),
+        };
+        read.and(status)?
+    };
+    Ok(Ending { status, output, complaints })
 }

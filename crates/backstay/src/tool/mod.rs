@@ -19,6 +19,8 @@ mod context;
 mod definition;
 mod handler;
 mod invoke;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod reply;
 mod signature;
 mod toolbox;
