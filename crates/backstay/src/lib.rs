@@ -1,12 +1,14 @@
 //! LLM calls and tool-using agents for production.
 
 pub mod agent;
+#[cfg(feature = "batch")]
+pub mod batch;
 pub mod call;
 pub mod client;
 pub mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-#[cfg(all(doctest, feature = "mcp", feature = "testing", feature = "web"))]
+#[cfg(all(doctest, feature = "batch", feature = "mcp", feature = "testing", feature = "web"))]
 mod manual;
 pub mod model;
 pub mod policy;

@@ -7,4 +7,7 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    batches: "docs/batches.md",
+    durable_runs: "docs/durable-runs.md",
+}

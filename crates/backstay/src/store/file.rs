@@ -65,6 +65,8 @@ fn open_checked(path: &Path, settings: &StoreBuilder) -> Outcome<(PathBuf, Conne
     #[cfg(unix)]
     keep_private(&path)?;
     when_free(Instant::now(), settings.busy_timeout, || {
+        // Journal rows of a few kilobytes leave a third of each 4 KiB page empty. This affects only a new file.
+        connection.pragma_update(None, "page_size", 8192)?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         prepare(&mut connection, settings)
     })?;

@@ -14,6 +14,10 @@ pub(crate) trait Durability: Any + Send + Sync {
     /// Makes the caller the run's one owner, waiting while another is.
     fn open<'a>(&'a self, claim: Claim<'a>) -> BoxFuture<'a, Result<Opened>>;
 
+    /// What the runs whose ids start with `prefix` have spent against their budgets.
+    #[cfg(feature = "batch")]
+    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>>;
+
     fn clock(&self) -> Clock;
 }
 

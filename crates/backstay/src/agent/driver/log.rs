@@ -143,7 +143,7 @@ impl RunLog {
         &self.transcript
     }
 
-    pub(super) fn spend(&self) -> Spend {
+    pub(crate) fn spend(&self) -> Spend {
         self.spend
     }
 

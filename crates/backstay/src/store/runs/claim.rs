@@ -42,6 +42,16 @@ impl Durability for Store {
         })
     }
 
+    #[cfg(feature = "batch")]
+    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>> {
+        Box::pin(self.read(move |db| {
+            // No text sorts after the byte 0xff.
+            let sql = "SELECT total(spent_tokens), total(spent_usd) FROM runs WHERE id >= ?1 AND id < ?1 || x'ff'";
+            let (tokens, usd): (f64, f64) = db.one(sql, [prefix], |row| Ok(row.try_into()?))?.unwrap_or_default();
+            Ok(crate::policy::Spend { tokens: tokens as u64, usd })
+        }))
+    }
+
     fn clock(&self) -> Clock {
         Store::clock(self).clone()
     }

@@ -7,6 +7,7 @@ use super::StoredStatus;
 use crate::agent::driver::{Record, RunLog, RunStatus};
 use crate::error::{Error, ErrorCode};
 use crate::model::{Message, Role};
+use crate::policy::Spend;
 use crate::store::{Micros, Outcome, Owner, Sql, Tx};
 
 /// The part of a run's row that decides who may do what with it.
@@ -99,6 +100,7 @@ pub(super) struct Commit {
     title: Option<String>,
     steps: u32,
     usage: String,
+    spend: Spend,
     pub(super) status: StoredStatus,
     expires_at: Option<Timestamp>,
     error: Option<String>,
@@ -121,6 +123,7 @@ impl Commit {
             title: records.first().filter(|_| from == 0).map(|started| title(&started.body.messages)),
             steps: log.machine().steps(),
             usage: serde_json::to_string(&log.usage())?,
+            spend: log.spend(),
             status,
             expires_at: log.machine().suspended_until().filter(|_| status == StoredStatus::Waiting),
             error: error.as_ref().map(serde_json::to_string).transpose()?,
@@ -132,8 +135,10 @@ impl Commit {
         if let Some(records) = &self.records {
             tx.run("INSERT INTO run_records (run, first, records) VALUES (?, ?, ?)", (key, self.first, records))?;
         }
-        let progress = "UPDATE runs SET updated_at = ?, steps = ?, usage = ?, title = coalesce(?, title) WHERE key = ?";
-        tx.run(progress, (Micros(tx.now), self.steps, &self.usage, &self.title, key))?;
+        let progress = "UPDATE runs SET updated_at = ?, steps = ?, usage = ?, spent_tokens = ?, spent_usd = ?, \
+                        title = coalesce(?, title) WHERE key = ?";
+        let tokens = i64::try_from(self.spend.tokens).unwrap_or(i64::MAX);
+        tx.run(progress, (Micros(tx.now), self.steps, &self.usage, tokens, self.spend.usd, &self.title, key))?;
         if release {
             let sql = "UPDATE runs SET status = ?, expires_at = ?, error = ?, owner = NULL, \
                        cancel_asked = cancel_asked AND ? WHERE key = ?";

@@ -14,6 +14,8 @@ CREATE TABLE runs (
     title        TEXT NOT NULL DEFAULT '',
     steps        INTEGER NOT NULL DEFAULT 0,
     usage        TEXT NOT NULL DEFAULT '{}',
+    spent_tokens INTEGER NOT NULL DEFAULT 0, -- against a budget: the usage, or an estimate of it
+    spent_usd    REAL NOT NULL DEFAULT 0,
     error        TEXT                        -- in brief
 ) STRICT;
 CREATE INDEX runs_by_status ON runs (status);

@@ -1,0 +1,85 @@
+//! One agent over many keyed inputs, with bounded concurrency and memory.
+
+mod rows;
+
+use futures_util::Stream;
+pub use rows::{Row, Rows};
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{Agent, Input};
+use crate::error::{Error, Result};
+use crate::policy::{Budget, Meter, Spend};
+
+/// A batch that has yet to begin. Its rows share the client's rate limits.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Batch {
+    agent: Agent,
+    /// Of each row's run id.
+    prefix: String,
+    concurrency: usize,
+    budget: Budget,
+    retry_failed: bool,
+    token: Option<CancellationToken>,
+}
+
+impl Agent {
+    /// Prepares a batch. Each row is a run with the id `batch/NAME/KEY`. With a store that run is durable, so a batch of
+    /// the same name resumes: rows that are over give their stored outcome, and the others go on where they were.
+    pub fn batch(&self, name: impl AsRef<str>) -> Batch {
+        // Escaped, so that no batch's ids start with another's.
+        let prefix = format!("batch/{}/", name.as_ref().replace('%', "%25").replace('/', "%2F"));
+        Batch {
+            agent: self.clone(),
+            prefix,
+            concurrency: 8,
+            budget: Budget::default(),
+            retry_failed: false,
+            token: None,
+        }
+    }
+}
+
+impl Batch {
+    /// Caps the rows in flight. Default: 8.
+    pub fn concurrency(mut self, rows: usize) -> Self {
+        self.concurrency = rows;
+        self
+    }
+
+    /// Limits what all rows together may spend, over all resumes. The agent's own budget limits each row.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = self.budget.and(budget);
+        self
+    }
+
+    /// Gives the stored rows that failed another try. Those that failed only because the batch stopped always get one.
+    pub fn retry_failed(mut self) -> Self {
+        self.retry_failed = true;
+        self
+    }
+
+    /// Stops the batch, and cancels its rows in flight, when `token` fires.
+    pub fn cancellation_token(mut self, token: CancellationToken) -> Self {
+        self.token = Some(token);
+        self
+    }
+
+    /// Begins the batch. It takes an input only when a slot is free, so the inputs may be more than fit in memory.
+    pub async fn run<K, I>(self, inputs: impl Stream<Item = (K, I)> + Send + 'static) -> Result<Rows>
+    where
+        K: Into<String>,
+        I: Into<Input>,
+    {
+        if self.concurrency == 0 {
+            return Err(Error::configuration("a batch's concurrency must be above zero"));
+        }
+        self.budget.validate()?;
+        let spent = match self.agent.0.durability.as_ref().filter(|_| self.budget != Budget::default()) {
+            Some(store) => store.spent_by(self.prefix.clone()).await?,
+            None => Spend::default(),
+        };
+        let meter = Meter::new(self.budget, spent, None);
+        Ok(Rows::new(self, meter, inputs))
+    }
+}

@@ -1,0 +1,158 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::{BoxStream, FuturesUnordered};
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
+
+use super::Batch;
+use crate::agent::{AgentEvent, AgentRun, Input};
+use crate::error::{Error, ErrorCode, Result};
+use crate::policy::Meter;
+
+/// One input's outcome.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Row {
+    /// The input's key.
+    pub key: String,
+    /// The id of its run.
+    pub run_id: String,
+    /// The answer or the failure. A row that waits for a person has the code `Waiting`.
+    pub result: Result<AgentRun>,
+    /// The outcome was in the store already, and cost nothing now.
+    pub replayed: bool,
+}
+
+/// A batch's rows, in the order that they finish.
+///
+/// One bad row does not stop the rest. A failure that every row would meet does: a bad key or setting, a spent quota or
+/// budget, a store that cannot be written, a cancellation or a shutdown. Then no further row starts, those in flight
+/// that still finish are given, and the stream ends with that one `Err`. Dropping it cancels the rows in flight.
+#[must_use = "a batch does nothing until it is polled"]
+pub struct Rows {
+    shared: Arc<Shared>,
+    inputs: Option<BoxStream<'static, (String, Input)>>,
+    /// Each row is a task, so that a slow reader trips no time-out.
+    running: FuturesUnordered<BoxFuture<'static, Result<Row>>>,
+    stop: Option<Error>,
+    cancelled: Pin<Box<WaitForCancellationFutureOwned>>,
+    _cancel_on_drop: DropGuard,
+}
+
+struct Shared {
+    batch: Batch,
+    meter: Meter,
+    token: CancellationToken,
+}
+
+impl Rows {
+    pub(super) fn new<K, I>(batch: Batch, meter: Meter, inputs: impl Stream<Item = (K, I)> + Send + 'static) -> Self
+    where
+        K: Into<String>,
+        I: Into<Input>,
+    {
+        let token = batch.token.as_ref().map(CancellationToken::child_token).unwrap_or_default();
+        Self {
+            inputs: Some(inputs.map(|(key, input)| (key.into(), input.into())).boxed()),
+            running: FuturesUnordered::new(),
+            stop: None,
+            cancelled: Box::pin(token.clone().cancelled_owned()),
+            _cancel_on_drop: token.clone().drop_guard(),
+            shared: Arc::new(Shared { batch, meter, token }),
+        }
+    }
+
+    fn fill_slots(&mut self, context: &mut Context<'_>) {
+        while self.running.len() < self.shared.batch.concurrency
+            && let Some(inputs) = &mut self.inputs
+        {
+            match inputs.poll_next_unpin(context) {
+                Poll::Ready(Some((key, input))) => {
+                    let task = tokio::spawn(Arc::clone(&self.shared).row(key, input));
+                    let lost = |error| Err(Error::cancelled().with_source(error));
+                    self.running.push(task.map(move |joined| joined.unwrap_or_else(lost)).boxed());
+                }
+                Poll::Ready(None) => self.inputs = None,
+                Poll::Pending if self.cancelled.poll_unpin(context).is_ready() => self.halt(Error::cancelled()),
+                Poll::Pending => return,
+            }
+        }
+    }
+
+    fn halt(&mut self, cause: Error) {
+        self.inputs = None;
+        self.stop.get_or_insert(cause);
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<Row>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            self.fill_slots(context);
+            match self.running.poll_next_unpin(context) {
+                Poll::Ready(Some(Ok(row))) => return Poll::Ready(Some(Ok(row))),
+                Poll::Ready(Some(Err(cause))) => self.halt(cause),
+                Poll::Ready(None) if self.inputs.is_none() => return Poll::Ready(self.stop.take().map(Err)),
+                _ => return Poll::Pending,
+            }
+        }
+    }
+}
+
+impl Shared {
+    /// An `Err` stops the batch.
+    async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
+        let run_id = format!("{}{key}", self.batch.prefix);
+        let (mut result, mut replayed) = self.attempt(&run_id, input.clone(), self.batch.retry_failed).await;
+        if replayed && result.as_ref().is_err_and(|error| may_concern_all(error.code)) {
+            (result, replayed) = self.attempt(&run_id, input, true).await;
+        }
+        match result {
+            Err(error) if self.concerns_all(&error) => Err(error),
+            result => Ok(Row { key, run_id, result, replayed }),
+        }
+    }
+
+    /// Also says whether the outcome was a stored one.
+    async fn attempt(&self, run_id: &str, input: Input, reopen: bool) -> (Result<AgentRun>, bool) {
+        let ran = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&ran);
+        let mut run = self.batch.agent.start(input).id(run_id).cancellation_token(self.token.clone());
+        (run.options.meter, run.options.reopen, run.options.managed) = (Some(self.meter.clone()), reopen, true);
+        let run = run.on_event(move |event| {
+            if let AgentEvent::RunStarted { .. } = event {
+                flag.store(true, Ordering::Relaxed);
+            }
+        });
+        let result = run.await;
+        let has_log = result.as_ref().err().is_none_or(|error| error.partial_run().is_some());
+        let is_stored = has_log && !ran.load(Ordering::Relaxed);
+        (result, is_stored)
+    }
+
+    fn concerns_all(&self, error: &Error) -> bool {
+        match error.code {
+            // Not if it is the row's own budget.
+            ErrorCode::BudgetExceeded => self.meter.check().is_err(),
+            code => may_concern_all(code),
+        }
+    }
+}
+
+fn may_concern_all(code: ErrorCode) -> bool {
+    use ErrorCode::*;
+    matches!(code, AuthFailed | QuotaExceeded | BudgetExceeded | Configuration | Storage | Cancelled)
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("batch", &self.shared.batch).field("running", &self.running.len()).finish()
+    }
+}

@@ -1,0 +1,67 @@
+use backstay::store::StoredStatus;
+use backstay::testing::{Reply, ScriptedModel};
+use backstay::{CancellationToken, ErrorCode, Message};
+
+use crate::shop::{Shop, status, suspended};
+
+fn texts(messages: &[Message]) -> Vec<String> {
+    messages.iter().map(Message::text).collect()
+}
+
+#[tokio::test]
+async fn a_turn_sees_those_before_it_in_any_process() {
+    let shop = Shop::with(ScriptedModel::new([Reply::text("one"), Reply::text("two"), Reply::text("other")]));
+    let chat = async |id| shop.agent(&shop.open().await, shop.refund()).build().unwrap().conversation(id);
+    chat("c").await.prompt("first").await.unwrap();
+    let second = chat("c").await.run("second").await.unwrap();
+    assert_eq!((second.output_text.as_str(), second.steps), ("two", 1));
+    chat("d").await.prompt("elsewhere").await.unwrap();
+
+    assert_eq!(texts(shop.model.requests()[1].messages()), ["first", "one", "second"]);
+    assert_eq!(texts(shop.model.requests()[2].messages()), ["elsewhere"]);
+    assert_eq!(chat("c").await.history().await.unwrap(), second.transcript);
+}
+
+#[tokio::test]
+async fn turns_run_one_at_a_time_and_a_cancelled_one_is_kept() {
+    let shop = Shop::new();
+    let (here, there) = (shop.open().await, shop.open().await);
+    let chat = |store, refund| shop.agent(store, refund).build().unwrap().conversation("c");
+    let token = CancellationToken::new();
+    let first = chat(&here, shop.slow_refund()).start("first").id("1").cancellation_token(token.clone());
+    let first = tokio::spawn(first.into_future());
+    shop.refunds_started(1).await;
+    let second = tokio::spawn(chat(&there, shop.refund()).start("second").into_future());
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    assert_eq!(shop.model.request_count(), 1);
+
+    token.cancel();
+    assert_eq!(first.await.unwrap().unwrap_err().code, ErrorCode::Cancelled);
+    let transcript = second.await.unwrap().unwrap().transcript;
+    assert_eq!(texts(&transcript), ["first", "", "", "second", "", "", "refunded 7"]);
+    assert_eq!(transcript[2].tool_results().next().unwrap().status, backstay::model::ResultStatus::Unknown);
+    assert_eq!(here.run_summary("1").await.unwrap().unwrap().usage.total_tokens(), Some(15));
+
+    let stale = shop.agent(&here, shop.refund()).build().unwrap().resume("1").await.unwrap_err();
+    assert!(stale.message.contains("has gone on"), "{stale}");
+}
+
+#[tokio::test]
+async fn a_message_that_the_provider_rejects_does_not_break_later_turns() {
+    let shop = Shop::with(ScriptedModel::new([Reply::status(400), Reply::text("fine")]));
+    let chat = shop.agent(&shop.open().await, shop.refund()).build().unwrap().conversation("c");
+    chat.prompt("poison").await.unwrap_err();
+    assert_eq!(texts(&chat.run("hello").await.unwrap().transcript), ["hello", "fine"]);
+}
+
+#[tokio::test]
+async fn a_waiting_turn_holds_up_the_next_until_it_is_settled() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let chat = shop.agent(&store, shop.refund().requires_approval()).build().unwrap().conversation("c");
+    suspended(chat.start("first").id("1").outcome().await);
+    assert_eq!(chat.start("second").outcome().await.unwrap_err().code, ErrorCode::Waiting);
+    store.cancel("1").await.unwrap();
+    suspended(chat.start("second").outcome().await);
+    assert_eq!((status(&store, "1").await, shop.refunds().len()), (StoredStatus::Cancelled, 0));
+}

@@ -1,0 +1,141 @@
+//! Approvals, interrupted calls and cancellations, decided by id from another process.
+
+use std::sync::{Arc, Mutex};
+
+use backstay::agent::WaitReason;
+use backstay::store::StoredStatus;
+use backstay::testing::{Reply, ScriptedModel};
+use backstay::{Bound, Decision, ErrorCode};
+use serde_json::json;
+
+use crate::shop::{Shop, status, suspended, until};
+
+#[tokio::test]
+async fn the_first_decision_wins_and_names_who_made_it() {
+    let shop = Shop::new();
+    let (here, there) = (shop.open().await, shop.open().await);
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let sink = heard.clone();
+    let agent = shop.agent(&here, shop.refund().requires_approval());
+    let agent = agent.on_waiting(move |_, run| sink.lock().unwrap().extend(run.pending())).build().unwrap();
+    let pending = suspended(agent.start("go").id("r").outcome().await).pending();
+    assert_eq!((&*heard.lock().unwrap(), &pending[0].call.arguments), (&pending, &json!({"id": 7})));
+
+    let edit = Decision::Edit { arguments: json!({"id": 8}) };
+    there.decide("r", &pending[0].id, edit, "on-call").await.unwrap();
+    let late = here.decide("r", &pending[0].id, Decision::Deny { reason: String::new() }, "late").await.unwrap_err();
+    assert_eq!(late.code, ErrorCode::InvalidRequest);
+
+    assert!(agent.start("go").id("r").await.unwrap().output_text.ends_with("refunded 8"));
+    let records = there.run_records("r", 0).await.unwrap();
+    assert_eq!(records.iter().filter_map(|r| r.body.decided_by.as_deref()).collect::<Vec<_>>(), ["on-call"]);
+}
+
+#[tokio::test]
+async fn an_interrupted_call_waits_for_a_person() {
+    let cases = [
+        (Decision::Rerun, "refunded 7", 2),
+        (Decision::Supply { result: json!("it went through") }, "it went through", 1),
+        (Decision::Deny { reason: "too late".into() }, "Error: a person refused this call: too late", 1),
+    ];
+    for (decision, answer, refunds) in cases {
+        let shop = Shop::new();
+        shop.die_in(shop.slow_refund()).await;
+        let store = shop.open().await;
+        let agent = shop.agent(&store, shop.refund()).build().unwrap();
+        let pending = suspended(agent.resume("r").outcome().await).pending().remove(0);
+        assert_eq!((pending.reason, shop.refunds().len()), (WaitReason::UnknownOutcome, 1));
+        store.decide("r", &pending.id, Decision::Approve, "me").await.unwrap_err();
+
+        store.decide("r", &pending.id, decision, "me").await.unwrap();
+        assert_eq!(agent.resume("r").await.unwrap().output_text, answer);
+        assert_eq!((shop.refunds(), shop.model.request_count()), (vec!["r:1:0".to_owned(); refunds], 2));
+    }
+}
+
+#[tokio::test]
+async fn the_model_cannot_repeat_an_interrupted_call_that_a_person_failed() {
+    let call = || Reply::tool_call("refund", json!({"id": 7}));
+    let shop = Shop::with(ScriptedModel::new([call(), call(), Reply::text("I cannot tell")]));
+    shop.die_in(shop.slow_refund()).await;
+    let store = shop.open().await;
+    let agent = shop.agent(&store, shop.refund()).build().unwrap();
+    let pending = suspended(agent.resume("r").outcome().await).pending().remove(0);
+    store.decide("r", &pending.id, Decision::Deny { reason: String::new() }, "me").await.unwrap();
+    agent.resume("r").await.unwrap();
+    assert_eq!(shop.refunds().len(), 1);
+}
+
+#[tokio::test]
+async fn an_interrupted_call_runs_again_only_if_its_tool_was_and_is_idempotent() {
+    for (was, is) in [(true, true), (true, false), (false, true)] {
+        let shop = Shop::new();
+        let marked = |tool: backstay::Tool, idempotent| if idempotent { tool.idempotent() } else { tool };
+        shop.die_in(marked(shop.slow_refund(), was)).await;
+        let result = shop.agent(&shop.open().await, marked(shop.refund(), is)).build().unwrap().resume("r").await;
+        let expected = if was && is { (None, 2) } else { (Some(ErrorCode::Waiting), 1) };
+        assert_eq!((result.err().map(|error| error.code), shop.refunds().len()), expected);
+    }
+}
+
+#[tokio::test]
+async fn an_approved_call_whose_tool_has_changed_or_gone_waits_again() {
+    let schema = json!({"type": "object", "properties": {"id": {"type": "number"}}});
+    for gone in [false, true] {
+        let shop = Shop::new();
+        let store = shop.open().await;
+        let refund = shop.refund().requires_approval();
+        let old = shop.agent(&store, refund.clone()).build().unwrap();
+        let approval = suspended(old.start("go").id("r").outcome().await).pending().remove(0);
+        store.decide("r", &approval.id, Decision::Approve, "me").await.unwrap();
+
+        let refund = if gone { refund.renamed("other") } else { refund.raw_schema(schema.clone()) };
+        let new = shop.agent(&store, refund).build().unwrap();
+        let changed = suspended(new.resume("r").outcome().await).pending().remove(0);
+        assert_eq!((changed.reason, shop.refunds().len()), (WaitReason::ToolChanged, 0));
+        store.decide("r", &approval.id, Decision::Rerun, "a stale page").await.unwrap_err();
+        store.decide("r", &changed.id, Decision::Rerun, "me").await.unwrap();
+        let answer = new.resume("r").await.unwrap().output_text;
+        assert_eq!(answer, if gone { "Error: there is no tool named `refund`" } else { "refunded 7" });
+    }
+}
+
+#[tokio::test]
+async fn a_wait_for_a_person_ends_at_its_own_bound() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let agent = shop.agent(&store, shop.refund().requires_approval()).build().unwrap();
+    let pending = suspended(agent.start("go").id("r").outcome().await).pending().remove(0);
+    shop.advance(7 * 24 * 3600 - 600);
+    suspended(agent.start("go").id("r").outcome().await);
+
+    shop.advance(601);
+    assert_eq!(store.decide("r", &pending.id, Decision::Approve, "me").await.unwrap_err().code, ErrorCode::Timeout);
+    store.recover([agent.clone()]).await.unwrap();
+    assert_eq!(status(&store, "r").await, StoredStatus::Failed);
+    let error = agent.start("go").id("r").await.unwrap_err();
+    assert_eq!((error.context.bound.unwrap().name, shop.refunds().len()), (Bound::Approval, 0));
+}
+
+#[tokio::test]
+async fn another_process_cancels_a_running_a_waiting_and_an_orphaned_run() {
+    let shop = Shop::new();
+    shop.die_in(shop.slow_refund()).await;
+    let (here, there) = (shop.open().await, shop.open().await);
+    let gated = shop.agent(&here, shop.refund().requires_approval()).build().unwrap();
+    suspended(gated.start("go").id("waiting").outcome().await);
+    let live =
+        tokio::spawn(shop.agent(&here, shop.slow_refund()).build().unwrap().start("go").id("live").into_future());
+    shop.refunds_started(2).await;
+
+    for id in ["r", "waiting", "live"] {
+        there.cancel(id).await.unwrap();
+        until(async || status(&there, id).await == StoredStatus::Cancelled).await;
+        assert_eq!(there.cancel(id).await.unwrap_err().code, ErrorCode::InvalidRequest);
+    }
+    assert_eq!(live.await.unwrap().unwrap_err().code, ErrorCode::Cancelled);
+    for id in ["r", "live"] {
+        let agent = shop.agent(&here, shop.refund()).build().unwrap();
+        assert_eq!(suspended(agent.resume(id).outcome().await).pending()[0].reason, WaitReason::UnknownOutcome);
+    }
+}
