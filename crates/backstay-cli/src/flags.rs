@@ -9,8 +9,22 @@ use backstay::{Bound, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::failure::configuration;
+use crate::manifest::{DEFAULT_PATH, Manifest};
 use crate::model::{Endpoint, Model};
 use crate::settings::{Bounds, EFFORTS, Sampling, positive_duration};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ManifestFlags {
+    /// The manifest
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_PATH)]
+    config: PathBuf,
+}
+
+impl ManifestFlags {
+    pub fn load(&self) -> Result<Manifest> {
+        Manifest::load(&self.config)
+    }
+}
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Model")]
@@ -119,7 +133,15 @@ impl From<SamplingFlags> for Sampling {
     fn from(flags: SamplingFlags) -> Self {
         let SamplingFlags { temperature, top_p, max_output_tokens, stop_sequences, reasoning_effort, provider_options } =
             flags;
-        Self { temperature, top_p, max_output_tokens, stop_sequences, reasoning_effort, provider_options }
+        Self {
+            temperature,
+            top_p,
+            max_output_tokens,
+            stop_sequences,
+            reasoning_effort,
+            provider_options,
+            prompt_cache: None,
+        }
     }
 }
 

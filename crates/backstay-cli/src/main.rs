@@ -6,6 +6,7 @@ mod failure;
 mod flags;
 mod input;
 
+mod manifest;
 mod model;
 mod settings;
 mod signal;

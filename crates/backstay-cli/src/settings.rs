@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backstay::Bound;
-use backstay::call::ReasoningEffort;
+use backstay::call::{PromptCache, ReasoningEffort};
 use backstay::model::JsonObject;
 use backstay::policy::parse_duration;
 
@@ -22,6 +22,7 @@ pub struct Sampling {
     pub max_output_tokens: Option<u32>,
     pub stop_sequences: Vec<String>,
     pub reasoning_effort: Option<ReasoningEffort>,
+    pub prompt_cache: Option<PromptCache>,
     pub provider_options: Option<JsonObject>,
 }
 
@@ -70,6 +71,7 @@ macro_rules! apply_sampling {
             .set(sampling.max_output_tokens, |to, value| to.max_output_tokens(value))
             .set(sampling.stop_sequences, |to, value| to.stop_sequence(value))
             .set(sampling.reasoning_effort, |to, value| to.reasoning_effort(value))
+            .set(sampling.prompt_cache, |to, value| to.prompt_cache(value))
             .set(sampling.provider_options, |to, value| to.provider_options(value))
     }};
 }

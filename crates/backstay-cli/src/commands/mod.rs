@@ -2,8 +2,11 @@
 
 mod ask;
 mod completions;
+mod config;
 mod cron;
 mod embed;
+mod init;
+mod run;
 
 use crate::console::Console;
 use crate::failure::{Outcome, configuration};
@@ -14,6 +17,12 @@ pub enum Command {
     Ask(ask::Args),
     /// Turn texts into vectors
     Embed(embed::Args),
+    /// Write a manifest that works as it stands
+    Init(init::Args),
+    /// Check the manifest, and show each bound in force with its source
+    Config(config::Args),
+    /// Run an agent from the manifest
+    Run(run::Args),
     /// Show when a cron expression fires
     Cron(cron::Args),
     /// Print a completion script for a shell
@@ -25,6 +34,9 @@ impl Command {
         match self {
             Self::Ask(args) => block_on(ask::run(args, console)),
             Self::Embed(args) => block_on(embed::run(args, console)),
+            Self::Init(args) => init::run(args, console),
+            Self::Config(args) => block_on(config::run(args, console)),
+            Self::Run(args) => block_on(run::run(args, console)),
             Self::Cron(args) => cron::run(&args, console),
             Self::Completions(args) => completions::run(&args, console),
         }

@@ -1,6 +1,8 @@
 //! All that the command prints. Results go to standard output, and progress and errors to standard error.
 
 mod progress;
+mod question;
+mod run;
 pub mod text;
 
 use std::io::{self, IsTerminal, Write};

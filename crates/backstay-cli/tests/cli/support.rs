@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use backstay::testing::Loopback;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -103,4 +104,39 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }
+}
+
+/// The start of a manifest whose agent `a` asks `server`. More of the agent's keys may follow.
+pub fn agent_on(server: &Loopback) -> String {
+    format!("[agents.a]\nprovider = 'openai-compatible'\nbase_url = '{}'\nmodel = 'm'\n", server.url())
+}
+
+/// A `[tools.NAME]` that runs a line of shell. More of the tool's keys may follow.
+pub fn shell_tool(name: &str, script: &str) -> String {
+    let parameters = "{ type = 'object', properties = { id = { type = 'integer' } } }";
+    format!(
+        "\n[tools.{name}]\ndescription = 'A tool'\ncommand = ['sh', '-c', '''{script} ''']\nparameters = {parameters}\n"
+    )
+}
+
+/// `ask` with the flags that reach `server`, and then `more`.
+pub fn ask(project: &Project, server: &Loopback, more: &[&str]) -> Command {
+    let mut command = project.command(&["ask", "--provider", "openai-compatible", "--model", "m", "--base-url"]);
+    command.arg(server.url()).args(more);
+    command
+}
+
+/// The tool results in the last request.
+pub fn results_sent(server: &Loopback) -> Vec<String> {
+    let request = server.requests().pop().unwrap();
+    let results = request.body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    results.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Waits until the process whose id is in this file has ended.
+pub async fn has_ended(project: &Project, pid_file: &str) {
+    let pid = project.read(pid_file).unwrap();
+    let state = || std::process::Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    // A zombie has ended, and only waits for whoever adopted it.
+    eventually(|| matches!(state().trim_ascii().first(), None | Some(b'Z')).then_some(())).await;
 }

@@ -1,0 +1,144 @@
+//! Makes working agents from a manifest.
+
+use std::collections::{BTreeSet, HashMap};
+
+use backstay::agent::AgentBuilder;
+use backstay::tool::mcp::McpServer;
+use backstay::tool::{Tool, tool};
+use backstay::{Agent, Error, Result};
+
+use super::mcp::ServerSpec;
+use super::tool::{Action, ToolSpec};
+use super::{AgentSpec, Manifest};
+use crate::console::Console;
+use crate::console::text::one_line;
+use crate::failure::configuration;
+use crate::model::Clients;
+use crate::variables::Variables;
+
+/// How deep agents may be one another's tools.
+const DEEPEST: usize = 16;
+
+/// Builds the agents of one manifest. They share clients, tools and MCP servers, so [close](Self::close) it last.
+pub struct Assembly<'a> {
+    manifest: &'a Manifest,
+    console: &'a Console,
+    variables: &'a Variables,
+    clients: Clients<'a>,
+    tools: HashMap<&'a str, Tool>,
+    servers: HashMap<&'a str, McpServer>,
+    /// The agents being built, each waiting for the next as its tool.
+    callers: Vec<String>,
+}
+
+impl<'a> Assembly<'a> {
+    /// With [`Variables::for_checking`], it starts no server and its agents must not be run.
+    pub fn new(manifest: &'a Manifest, console: &'a Console, variables: &'a Variables) -> Self {
+        let clients = Clients::new(console, variables);
+        Self {
+            manifest,
+            console,
+            variables,
+            clients,
+            tools: HashMap::new(),
+            servers: HashMap::new(),
+            callers: Vec::new(),
+        }
+    }
+
+    /// The agent of that name.
+    pub async fn agent(&mut self, name: &str) -> Result<Agent> {
+        self.agent_with(name, self.manifest.agent(name)?, |builder| builder).await
+    }
+
+    /// An agent from `spec`, with what `adjust` adds or overrides.
+    pub async fn agent_with(
+        &mut self,
+        name: &str,
+        spec: &AgentSpec,
+        adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
+    ) -> Result<Agent> {
+        if self.callers.len() == DEEPEST || self.callers.iter().any(|caller| caller == name) {
+            let fault = if self.callers.len() == DEEPEST { "more than 16 deep" } else { "in a circle" };
+            return Err(configuration(format!(
+                "agents call each other {fault}: {} → {name}",
+                self.callers.join(" → ")
+            )));
+        }
+        self.callers.push(name.to_owned());
+        let builder = self.builder(name, spec).await;
+        self.callers.pop();
+        builder.and_then(|builder| adjust(builder).build()).map_err(|error| in_section("agents", name, error))
+    }
+
+    /// Stops the servers.
+    pub async fn close(self) {
+        futures_util::future::join_all(self.servers.values().map(McpServer::close)).await;
+    }
+
+    async fn builder(&mut self, name: &str, spec: &AgentSpec) -> Result<AgentBuilder> {
+        let client = self.clients.of(&spec.model, &spec.fallbacks)?;
+        let sub_agent = (self.callers.len() > 1).then_some(name);
+        let mut builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
+        let own: Vec<_> = spec.tools.iter().filter_map(|name| self.manifest.tools.get_key_value(name)).collect();
+        // Only a running server can say whether an upstream is one of its tools.
+        let links_are_unknown = self.variables.is_checking()
+            && !spec.servers.is_empty()
+            && own.iter().flat_map(|(_, tool)| tool.links.upstreams()).any(|name| !spec.tools.contains(name));
+        let mut links = Vec::new();
+        for (name, spec) in own {
+            let tool = self.tool(name, spec).await.map_err(|error| in_section("tools", name, error))?;
+            builder = builder.tool(if links_are_unknown { tool } else { spec.links.apply(tool) });
+            links.push(&spec.links);
+        }
+        for (name, spec) in spec.servers.iter().filter_map(|name| self.manifest.servers.get_key_value(name)) {
+            builder = builder.tools(self.served(name, spec).await.map_err(|error| in_section("mcp", name, error))?);
+            links.extend(spec.links());
+        }
+        for variable in links.iter().flat_map(|links| links.private_data.values()).collect::<BTreeSet<_>>() {
+            builder = builder.private_data(variable, self.variables.require(variable, "a tool's private_data")?);
+        }
+        Ok(builder)
+    }
+
+    async fn served(&mut self, name: &'a str, spec: &ServerSpec) -> Result<Vec<Tool>> {
+        if let Some(server) = self.servers.get(name) {
+            return spec.tools_of(server);
+        }
+        let builder = spec.builder(self.variables)?;
+        if self.variables.is_checking() {
+            return Ok(Vec::new());
+        }
+        self.console.status(&format!("starting the MCP server {name}"));
+        let server = builder.connect().await?;
+        for skipped in server.skipped() {
+            let (tool, reason) = (one_line(&skipped.name, 80), one_line(&skipped.reason, 200));
+            self.console.warn(&format!("! [mcp.{name}]: the tool {tool} is left out: {reason}"));
+        }
+        spec.tools_of(self.servers.entry(name).or_insert(server))
+    }
+
+    async fn tool(&mut self, name: &'a str, spec: &ToolSpec) -> Result<Tool> {
+        if let Some(tool) = self.tools.get(name) {
+            return Ok(tool.clone());
+        }
+        let plain = match &spec.action {
+            Some(Action::Command { command, parameters }) => {
+                tool(name).raw_schema(parameters.clone()).execute_command(command.build(self.variables)?)
+            }
+            Some(Action::Agent(agent)) => Box::pin(self.agent(agent)).await?.as_tool(name)?,
+            None => tool(name),
+        };
+        let tool = spec.policy.apply(plain.description(&spec.description));
+        self.tools.insert(name, tool.clone());
+        Ok(tool)
+    }
+}
+
+/// Says which section an error is about, unless an inner one has.
+fn in_section(kind: &str, name: &str, mut error: Error) -> Error {
+    if !error.message.starts_with('[') {
+        error.message = format!("[{kind}.{name}]: {}", error.message);
+    }
+    error
+}

@@ -1,0 +1,69 @@
+//! The keys that choose a model, which an agent and each of its fallbacks have.
+
+use std::path::PathBuf;
+
+use backstay::providers::{self, Price};
+use serde_json::Value;
+
+use super::{Scope, Table};
+use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, ScriptedReply};
+use crate::settings::Set;
+
+pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
+    table.insist(&["provider"]);
+    let known = |name: String| match providers::by_name(&name) {
+        Err(error) if name != SCRIPTED => Err(error.message.clone()),
+        _ => Ok(name),
+    };
+    let endpoint = Endpoint {
+        provider: table.parse("provider", known).unwrap_or_default(),
+        base_url: table.get("base_url"),
+        api_key_env: table.get("api_key_env"),
+        headers: table.or_default("headers"),
+        headers_from: table.or_default("headers_from"),
+        query: table.or_default("query"),
+        proxy: table.get("proxy"),
+        ca_cert: table.get("ca_cert").map(|path: PathBuf| scope.folder.join(path)),
+        script: table.list("script", scripted_reply),
+    };
+    if endpoint.provider == SCRIPTED {
+        table.insist(&["script"]);
+    } else if table.has("script") {
+        table.reject("script", format_args!("this goes only with provider = {SCRIPTED:?}"));
+    }
+    let limits = Limits {
+        max_retry_after: table.duration("max_retry_after"),
+        requests_per_minute: table.count("requests_per_minute"),
+        tokens_per_minute: table.count("tokens_per_minute"),
+        max_concurrency: table.count("max_concurrency"),
+        max_queued: table.get("max_queued"),
+        breaker: breaker(table),
+        retry_budget: table.get("retry_budget"),
+    };
+    Model { name: table.require("model"), price: table.table("price", price), endpoint, limits }
+}
+
+fn breaker(table: &mut Table<'_>) -> Breaker {
+    if !table.has_table("breaker") {
+        return if table.get("breaker") == Some(false) { Breaker::Off } else { Breaker::Default };
+    }
+    let rule = table.table("breaker", |rule| {
+        rule.insist(&["failures", "cooldown"]);
+        rule.count("failures").zip(rule.duration("cooldown"))
+    });
+    rule.flatten().map_or(Breaker::Default, |(failures, cooldown)| Breaker::After { failures, cooldown })
+}
+
+fn price(table: &mut Table<'_>) -> Price {
+    table.insist(&["input", "output"]);
+    let mut dollars = |key| table.number(key, 0.0, f64::MAX);
+    Price::per_million(dollars("input").unwrap_or_default(), dollars("output").unwrap_or_default())
+        .set(dollars("cached"), Price::cached)
+        .set(dollars("cache_write"), Price::cache_write)
+}
+
+fn scripted_reply(table: &mut Table<'_>) -> ScriptedReply {
+    table.require_either("text", "tool");
+    let (text, arguments) = (table.or_default("text"), Value::Object(table.object("arguments").unwrap_or_default()));
+    table.get("tool").map_or(ScriptedReply::Text(text), |tool| ScriptedReply::ToolCall { tool, arguments })
+}
