@@ -8,7 +8,7 @@ usage='usage: local-model.sh setup            download and convert, once
        local-model.sh serve [PORT]     serve in the foreground (default port 8080)
        local-model.sh run COMMAND...   serve on a free port while COMMAND runs, with the address in LOCAL_MODEL_URL
 
-BACKSTAY_MODEL_THREADS sets the number of threads.'
+BACKSTAY_MODEL_THREADS sets the number of threads. Exit status 69 means that the server did not start.'
 
 repository=HuggingFaceTB/SmolLM2-1.7B-Instruct
 llama_build=9222
@@ -107,7 +107,7 @@ run() { # COMMAND...
   # It says this once the model is loaded.
   until url=$(sed -n 's/.*server is listening on \(http:[0-9.:/]*\).*/\1/p' "$log") && [[ -n $url ]]; do
     if ! kill -0 "$pid" 2>/dev/null || ((SECONDS > deadline)); then
-      die "llama.cpp did not start: $(tail -n 20 "$log")"
+      die "llama.cpp did not start: $(tail -n 20 "$log")" 69
     fi
     sleep 0.2
   done
