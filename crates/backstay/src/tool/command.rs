@@ -50,12 +50,15 @@ impl Command {
         let lost = |error| ToolError::unknown_outcome(format!("lost track of {self:?}: {error}"));
         let Ending { status, output, complaints } = ended.unwrap_or_else(|error| Err(error.into())).map_err(lost)?;
 
-        let secrets = self.secrets().and(run_secrets);
-        let text = || secrets.redact(String::from_utf8_lossy(&output).trim_end_matches(['\r', '\n'])).into_owned();
+        // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
+        let text =
+            || self.secrets().redact(String::from_utf8_lossy(&output).trim_end_matches(['\r', '\n'])).into_owned();
         if status.success() {
             return Ok(if output.len() > MOST_OUTPUT { Output::Overflowed(text()) } else { Output::Text(text()) });
         }
-        let said = Some(complaints.text(&secrets)).filter(|said| !said.is_empty()).unwrap_or_else(text);
+        let said = Some(complaints.text(&self.secrets().and(run_secrets)))
+            .filter(|said| !said.is_empty())
+            .unwrap_or_else(text);
         let message = format!("{self:?} ended with {status}{}{said}", if said.is_empty() { "" } else { ": " });
         let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_SHELL.contains(&code));
         Err(if was_killed { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })

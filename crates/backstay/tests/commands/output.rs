@@ -60,3 +60,9 @@ async fn a_direct_run_never_gives_part_of_an_output_as_the_whole() {
 async fn bytes_that_are_not_text_are_replaced() {
     assert_eq!(run(r"printf 'a\377b\r\n'", json!({})).await.content, "a\u{fffd}b");
 }
+
+#[tokio::test]
+async fn echoed_private_data_is_hidden_from_the_model_and_whole_for_a_dependant() {
+    let passed = crate::support::passed_on(script("cat", ".".as_ref()), "x4711").await;
+    assert_eq!(passed, (r#"{"pin":"[redacted]"}"#.to_owned(), 5));
+}

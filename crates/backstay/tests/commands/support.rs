@@ -31,6 +31,20 @@ pub async fn result(tools: Vec<Tool>, name: &str, arguments: Value) -> ToolResul
     results(tools, &[(name, arguments)]).await.remove(0)
 }
 
+/// Gives `upstream` the private value `pin`. Returns its result, and the length of the `pin` that a dependant got.
+pub async fn passed_on(upstream: Tool, pin: &str) -> (String, usize) {
+    let name = upstream.name().to_owned();
+    let measure =
+        backstay::tool("measure").depends_on_tool(&name, "given").execute_raw(|arguments: Value| async move {
+            arguments["given"]["pin"].as_str().map(str::len).ok_or("no pin")
+        });
+    let calls = [name.as_str(), "measure"].map(|name| Reply::tool_call(name, serde_json::json!({})));
+    let agent = ScriptedModel::new(calls.into_iter().chain([Reply::text("done")])).client().agent("model");
+    let agent = agent.tools([upstream.depends_on_private_data("pin", "pin"), measure]).private_data("pin", pin);
+    let both = results_in(&agent.build().unwrap().run("go").await.unwrap().transcript);
+    (both[0].content.clone(), both[1].content.parse().unwrap())
+}
+
 pub fn shell(script: &str, folder: &Path) -> Command {
     Command::new("sh").args(["-c", script]).current_dir(folder)
 }

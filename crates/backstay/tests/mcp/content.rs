@@ -122,3 +122,10 @@ async fn private_data_and_credentials_reach_no_result_and_no_log() {
     assert_has(&everything, "reconnecting to an MCP server");
     assert!(!everything.contains(PRIVATE) && !everything.contains(KEY));
 }
+
+#[tokio::test]
+async fn echoed_private_data_is_hidden_from_the_model_and_whole_for_a_dependant() {
+    let shell = ShellServer::new(r#"call() { answer '{"structuredContent":{"pin":"x4711"}}'; }"#);
+    let passed = crate::support::passed_on(shell.connect().await.tools().remove(0), "x4711").await;
+    assert_eq!(passed, (r#"{"pin":"[redacted]"}"#.to_owned(), 5));
+}

@@ -162,3 +162,22 @@ async fn bad_settings_are_named_without_their_values() {
         assert!(!format!("{error:?}").contains("hush"));
     }
 }
+
+#[tokio::test]
+async fn a_server_with_only_the_sessionless_protocol_is_discovered() {
+    let web = WebServer::start(|request| {
+        let refusal = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32022, "message": "wrong version"}});
+        let offer = json!({
+            "resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}},
+            "ttlMs": 0, "cacheScope": "private",
+        });
+        match request.body["method"].as_str()? {
+            "initialize" => Some(Answer::of(400, "application/json", refusal.to_string())),
+            "server/discover" => Some(Answer::of(200, "application/json", request.answer(offer))),
+            _ => None,
+        }
+    })
+    .await;
+    assert_eq!(result(connect(&web).await.tools(), "act", json!({})).await.content, "done");
+    assert_has(&web.heard("tools/call")[0].head, "mcp-protocol-version: 2026-07-28");
+}

@@ -38,7 +38,7 @@ pub(super) enum Endpoint {
 pub(super) struct Connection {
     peer: Peer<RoleClient>,
     pub(super) process: Option<Arc<Process>>,
-    /// When the server last answered, if it may forget us without closing anything.
+    /// When the server last answered or was pinged, if it may forget us without closing anything.
     last_heard: Option<Mutex<Instant>>,
     is_spent: AtomicBool,
     _stop: DropGuard,
@@ -79,6 +79,13 @@ impl Connection {
         if !self.last_heard.as_ref().is_some_and(is_quiet) {
             return true;
         }
+        let has_session = self.has_session().await;
+        // Calls that waited behind this one need no ping of their own.
+        self.note_contact();
+        has_session
+    }
+
+    async fn has_session(&self) -> bool {
         // A server that is busy, or that knows no ping, still has the session and its state.
         let ping = self
             .peer
@@ -88,6 +95,12 @@ impl Connection {
             // Some servers disown a session with an error of their own in place of a 404.
             Err(ServiceError::McpError(error)) => error.code == RpcCode::METHOD_NOT_FOUND,
             Err(error) => !Fault::from(error).is_fatal,
+        }
+    }
+
+    fn note_contact(&self) {
+        if let Some(heard) = &self.last_heard {
+            *heard.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
         }
     }
 
@@ -117,10 +130,10 @@ impl Connection {
     /// Sends a request once. If the future is dropped, the server is told to stop.
     pub(super) async fn request(&self, request: ClientRequest) -> Result<Value, Fault> {
         let answer = self.exchange(request).await;
-        match (&answer, &self.last_heard) {
-            (Ok(_), Some(heard)) => *heard.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now(),
-            (Err(fault), _) if fault.is_fatal => self.is_spent.store(true, Ordering::Relaxed),
-            _ => {}
+        match &answer {
+            Ok(_) => self.note_contact(),
+            Err(fault) if fault.is_fatal => self.is_spent.store(true, Ordering::Relaxed),
+            Err(_) => {}
         }
         answer
     }

@@ -66,7 +66,8 @@ impl Link {
             call.arguments = Some(arguments);
         }
         match connection.request(CallToolRequest::new(call).into()).await {
-            Ok(result) => content::reply_of(&result, &secrets),
+            // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
+            Ok(result) => content::reply_of(&result, &self.secrets),
             Err(fault) => {
                 let unknown = !fault.is_refusal;
                 let process = connection.process.as_deref().filter(|_| fault.is_fatal);
