@@ -9,7 +9,7 @@ use super::task::Attempt;
 use crate::agent::Agent;
 use crate::agent::driver::{Claim, Durability, Journal, Opened, RunLog};
 use crate::error::{Error, ErrorCode, Result};
-use crate::policy::Clock;
+use crate::policy::{Clock, Spend};
 use crate::store::Store;
 
 /// `agent` for one attempt: it keeps its run in `store`, and leaves it unfinished there when the attempt must let go.
@@ -33,6 +33,10 @@ impl Durability for Handover<Store> {
             let journal = Handover { inner: journal, release: self.release.clone(), halt: self.halt.clone() };
             Ok(Opened { log, journal: Box::new(journal) })
         })
+    }
+
+    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<Spend>> {
+        Durability::spent_by(&self.inner, prefix)
     }
 
     fn clock(&self) -> Clock {
