@@ -8,6 +8,7 @@ macro_rules! pages {
 }
 
 pages! {
+    mcp: "docs/mcp.md",
     batches: "docs/batches.md",
     durable_runs: "docs/durable-runs.md",
 }
