@@ -49,7 +49,8 @@ async fn a_death_in_a_call_is_an_unknown_outcome_and_only_a_later_call_restarts_
 
 #[tokio::test]
 async fn a_hint_allows_a_repeat_only_if_it_is_trusted() {
-    let choices: [(fn(McpBuilder) -> McpBuilder, usize); 3] =
+    type Choice = fn(McpBuilder) -> McpBuilder;
+    let choices: [(Choice, usize); 3] =
         [(|plain| plain, 1), (McpBuilder::trust_hints, 2), (|builder| builder.idempotent(["act"]), 2)];
     for (choose, runs) in choices {
         let shell = ShellServer::new("call() { exit 1; }");
