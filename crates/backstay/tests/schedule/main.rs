@@ -1,0 +1,14 @@
+#![cfg(all(feature = "testing", feature = "schedule"))]
+#![allow(missing_docs, clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+
+mod agents;
+mod callbacks;
+mod controls;
+mod cron;
+mod plan;
+mod policies;
+mod processes;
+mod retry;
+mod shape;
+mod support;
+mod timing;
