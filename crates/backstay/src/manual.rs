@@ -10,5 +10,6 @@ macro_rules! pages {
 pages! {
     mcp: "docs/mcp.md",
     batches: "docs/batches.md",
+    schedules: "docs/schedules.md",
     durable_runs: "docs/durable-runs.md",
 }
