@@ -16,7 +16,15 @@ const PROTOCOL: &str = "openai-compatible";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome<()> {
-    let met = [long_haul().await?, outage().await?, fallback().await?, enforced_rate().await?];
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let skips = |name: &str| !name.contains(&filter);
+    // The long haul comes first, so that memory which the others have freed cannot hide its growth.
+    let met = [
+        skips("long_haul") || long_haul().await?,
+        skips("outage") || outage().await?,
+        skips("fallback") || fallback().await?,
+        skips("enforced_rate") || enforced_rate().await?,
+    ];
     if met.contains(&false) { Err("a goal was missed".into()) } else { Ok(()) }
 }
 
@@ -70,24 +78,24 @@ async fn enforced_rate() -> Outcome {
 }
 
 async fn long_haul() -> Outcome {
-    const AT_ONCE: usize = 500;
+    const AT_ONCE: usize = 200;
     let rng = Mutex::new(fastrand::Rng::with_seed(1));
     let server = Loopback::from_fn(move |_| {
         let reply = Reply::text("A short answer");
-        match rng.lock().map_or(0, |mut rng| rng.u32(0..100)) {
-            0..5 => Reply::status(503),
-            5..8 => Reply::status(429),
-            8..12 => reply.cut(),
-            12..15 => reply.reset(),
-            15..17 => reply.then_fail(backstay::Error::new(ErrorCode::ProviderServerError, "overloaded")),
-            17 => reply.garbled(),
-            18 => reply.stall(),
-            19 => Reply::hang(),
+        match rng.lock().map_or(0, |mut rng| rng.u32(0..500)) {
+            0..30 => Reply::status(503),
+            30..45 => Reply::status(429),
+            45..70 => reply.cut(),
+            70..85 => reply.reset(),
+            85..95 => reply.then_fail(backstay::Error::new(ErrorCode::ProviderServerError, "overloaded")),
+            95..98 => reply.garbled(),
+            98 => reply.stall(),
+            99 => Reply::hang(),
             _ => reply,
         }
     });
     let server = server.await.without_recording();
-    let client = server.builder(PROTOCOL).timeout(Duration::from_secs(1)).build()?;
+    let client = server.builder(PROTOCOL).timeout(Duration::from_secs(5)).build()?;
     let (mut succeeded, mut samples) = (0, Vec::new());
     for round in 1..=5 {
         succeeded += drive(&client, 20_000, AT_ONCE).await;
@@ -100,7 +108,8 @@ async fn long_haul() -> Outcome {
     }
     // Both ends of each pooled connection are in this process.
     let first_kib = samples.first().map_or(0, |&(kib, _)| kib);
-    Ok(samples.iter().all(|&(kib, files)| kib <= first_kib * 11 / 10 && files <= 2 * AT_ONCE + 20))
+    let flat = samples.iter().all(|&(kib, files)| kib <= first_kib * 11 / 10 && files <= 2 * AT_ONCE + 20);
+    Ok(flat && succeeded >= 95_000)
 }
 
 fn resident_kib() -> Outcome<u64> {

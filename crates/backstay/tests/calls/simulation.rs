@@ -72,6 +72,8 @@ async fn every_run_ends_in_time_with_the_right_answer_or_a_typed_error() {
 
     let run = |number: u64| async move {
         let (mut rng, token) = (Rng::with_seed(number), CancellationToken::new());
+        // Without a gap, a moment in which every call fails at once would use up most of the runs.
+        sleep(millis(rng.u64(0..3000))).await;
         let run = agent.start(number.to_string()).cancellation_token(token.clone());
         let run = if rng.bool() { run.with_deltas().allow_restarts() } else { run };
         let mut run = std::pin::pin!(timed(run.into_future()));
