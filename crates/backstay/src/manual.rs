@@ -8,6 +8,10 @@ macro_rules! pages {
 }
 
 pages! {
+    calls: "docs/calls.md",
+    errors: "docs/errors.md",
+    bounds_and_retries: "docs/bounds-and-retries.md",
+    testing: "docs/testing.md",
     mcp: "docs/mcp.md",
     batches: "docs/batches.md",
     schedules: "docs/schedules.md",
