@@ -3,6 +3,7 @@
 mod busy;
 mod fault;
 mod file;
+mod leap;
 mod lease;
 mod readers;
 mod runs;
@@ -34,6 +35,7 @@ struct Inner {
     engine: Engine,
     settings: StoreBuilder,
     tenure: lease::Tenure,
+    leaps: leap::Leaps,
     runs: Arc<runs::Active>,
 }
 
@@ -115,7 +117,12 @@ impl Store {
         let settings = &self.0.settings;
         match &self.0.engine {
             Engine::Memory(connection) => writer::commit_now(&lock(connection), settings, job),
-            Engine::File { writer, .. } => writer.queue(job),
+            Engine::File { writer, .. } => {
+                if let Some(correction) = self.0.leaps.check(settings.clock.now()) {
+                    writer.queue(writer::package(correction).0);
+                }
+                writer.queue(job);
+            }
         }
         // A paused tokio clock leaps ahead whenever every task waits, but stands still for a blocking task.
         let hold_time_still = settings.custom_clock && self.path().is_some();
@@ -201,7 +208,13 @@ impl StoreBuilder {
     }
 
     fn finish(self, engine: Engine) -> Store {
-        Store(Arc::new(Inner { engine, settings: self, tenure: lease::Tenure::default(), runs: Arc::default() }))
+        Store(Arc::new(Inner {
+            engine,
+            settings: self,
+            tenure: lease::Tenure::default(),
+            leaps: leap::Leaps::default(),
+            runs: Arc::default(),
+        }))
     }
 }
 

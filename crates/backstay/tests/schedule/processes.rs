@@ -145,6 +145,18 @@ async fn two_schedulers_fire_each_slot_once_though_fires_outlast_the_lease() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_step_forward_does_not_make_a_live_owner_look_dead() {
+    let folder = tempdir().unwrap();
+    let rigs = [Rig::on_file(folder.path(), 0).await, Rig::on_file(folder.path(), 0).await];
+    let job = every_minute(&rigs[0], false, 10).await;
+    pass(61).await;
+    every_minute(&rigs[1], false, 10).await;
+    rigs.iter().for_each(|rig| rig.step(40));
+    pass(10).await;
+    assert_eq!(outline(&job).await, [(60, Succeeded, 1)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn another_process_lists_pauses_resumes_and_triggers_through_the_store() {
     let folder = tempdir().unwrap();
     let (rig, operator) = (Rig::on_file(folder.path(), 0).await, Rig::on_file(folder.path(), 0).await);
