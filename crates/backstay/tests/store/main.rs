@@ -3,6 +3,7 @@
 
 mod faults;
 mod file;
+mod fixture;
 
 use backstay::Store;
 use backstay::schedule::{ScheduledJob, Scheduler};
