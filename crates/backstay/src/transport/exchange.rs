@@ -95,11 +95,13 @@ impl HttpProvider {
             body.extend_from_slice(&chunk);
         }
         let headers = response.headers();
-        let mut error = failure::from_status(status.as_u16(), &|name| headers.get(name)?.to_str().ok(), &body);
+        let error = failure::from_status(status.as_u16(), &|name| headers.get(name)?.to_str().ok(), &body);
+        let mut error = exchange.explain(error);
         if error.code == ErrorCode::AuthFailed && attempt.api_key.is_none() {
+            // Added after the cut, so that a long message does not lose it.
             error.message = format!("{} ({})", error.message, self.credentials.advice);
         }
-        Err(exchange.explain(error))
+        Err(error)
     }
 }
 

@@ -10,6 +10,8 @@ pub(crate) const REPLY: usize = 64 * MIB;
 pub(crate) const EMBEDDINGS: usize = 256 * MIB;
 /// How much of an error's body is read.
 pub(crate) const ERROR_BODY: usize = 64 << 10;
+/// Elements in one value of a response. Each takes far more memory than the two bytes that it may be written in.
+pub(crate) const ELEMENTS: usize = 1_000_000;
 /// Levels of nesting in a schema.
 pub(crate) const SCHEMA_DEPTH: usize = 128;
 

@@ -38,6 +38,9 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
         b"error" => json.holds_error().map(|holds| has_error = holds),
         _ => json.skip(),
     })?;
+    if event.kind == b"error" || (has_error && event.kind.is_empty()) {
+        reply.state = State::Failed;
+    }
     let start = || event.start.ok_or_else(|| Malformed::new("an event that starts a message or a block is empty"));
     match event.kind {
         b"content_block_delta" => delta(event, reply),
@@ -50,9 +53,10 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
             event.usage.map_or(Ok(()), |usage| report(usage, reply))
         }
         // A gateway that loses its upstream may close the message without a stop reason.
-        b"message_stop" if reply.finish.is_some() => Ok(reply.reach(State::Ended)),
-        b"error" => Ok(reply.state = State::Failed),
-        b"" if has_error => Ok(reply.state = State::Failed),
+        b"message_stop" if reply.finish.is_some() => {
+            reply.reach(State::Ended);
+            Ok(())
+        }
         _ => Ok(()),
     }
 }
@@ -157,7 +161,8 @@ fn ending(key: &[u8], value: &[u8], reply: &mut Reply) -> Decoded {
                 "schema_enforcement_failed" => FinishReason::Failed,
                 _ => FinishReason::Other,
             };
-            Ok(reply.finish = Some((reason, word)))
+            reply.finish = Some((reason, word));
+            Ok(())
         }
         (b"container", Value::Object(mut container)) => {
             let at = reply.find_or_open(CONTAINER_KEY, Kind::Item(CONTAINER.into()))?;
@@ -180,7 +185,8 @@ fn report(json: &[u8], reply: &mut Reply) -> Decoded {
             b"cache_creation_input_tokens" => &mut usage.cache_write_tokens,
             b"output_tokens_details" => {
                 let thinking = json.tree::<Value>()?.get("thinking_tokens").and_then(Value::as_u64);
-                return Ok(usage.reasoning_tokens = thinking.or(usage.reasoning_tokens));
+                usage.reasoning_tokens = thinking.or(usage.reasoning_tokens);
+                return Ok(());
             }
             _ => return json.skip(),
         };

@@ -70,6 +70,10 @@ fn choice<'j>(json: &mut Reader<'j>, reply: &mut Reply, whole: bool) -> Decoded 
     }
     if has_delta || lone_message.is_some() {
         reply.start();
+        if !delta.text.is_empty() || !delta.calls.is_empty() {
+            // Output after a finish reason needs an ending of its own.
+            reply.reach(State::Open);
+        }
         delta.fold(reply, whole || lone_message.is_some())?;
     }
     if !finish.is_empty() {

@@ -112,7 +112,7 @@ impl Dialect for ChatCompletions {
         // Ollama and Snowflake give no finish reason with a complete answer. With no answer either, nothing came.
         let whole = reply.state == State::Open && !reply.blocks().is_empty();
         if whole {
-            reply.finish = Some((FinishReason::Stop, String::new()));
+            reply.finish.get_or_insert((FinishReason::Stop, String::new()));
         }
         whole
     }

@@ -7,7 +7,7 @@ use std::fmt;
 pub(crate) use hint::Headers;
 use serde_json::Value;
 
-use super::json::{items_at, text_at};
+use super::json::{Reader, items_at, text_at};
 use super::limits;
 use crate::error::{Error, ErrorCode};
 
@@ -88,7 +88,7 @@ pub(super) fn in_band(json: &[u8]) -> Error {
 
 /// Whether `json`, which holds no reply, holds an error.
 pub(super) fn is_error(json: &[u8]) -> bool {
-    let Ok(root) = serde_json::from_slice::<Value>(json) else { return false };
+    let Ok(root) = Reader::parse::<Value>(json) else { return false };
     let root = root.get(0).unwrap_or(&root);
     root.get("error").is_some_and(|error| !error.is_null())
         || ["object", "type"].map(|k| text_at(root, k)).contains(&"error")
@@ -124,7 +124,7 @@ struct Report {
 
 impl Report {
     fn read(body: &[u8]) -> Self {
-        let Ok(root) = serde_json::from_slice::<Value>(body) else {
+        let Ok(root) = Reader::parse::<Value>(body) else {
             let text = str::from_utf8(body).unwrap_or_default().trim();
             return Self { message: if text.starts_with('<') { "" } else { text }.to_owned(), ..Self::default() };
         };

@@ -3,16 +3,18 @@ use std::fmt;
 use jiter::{Jiter, JiterError, NumberAny, NumberInt, Peek};
 use serde::de::DeserializeOwned;
 
+use crate::wire::limits;
+
 /// Why a body or an event cannot be understood.
 #[derive(Debug)]
-pub(in crate::wire) struct Malformed(Box<String>);
+pub(in crate::wire) struct Malformed(Box<str>);
 
 pub(in crate::wire) type Decoded<T = ()> = Result<T, Malformed>;
 
 impl Malformed {
     #[cold]
     pub(in crate::wire) fn new(why: impl fmt::Display) -> Self {
-        Self(Box::new(why.to_string()))
+        Self(why.to_string().into())
     }
 }
 
@@ -66,11 +68,14 @@ impl<'j> Reader<'j> {
             return self.skip();
         }
         let mut next = self.jiter.next_array()?;
-        while next.is_some() {
+        for _ in 0..=limits::ELEMENTS {
+            if next.is_none() {
+                return Ok(());
+            }
             element(self)?;
             next = self.jiter.array_step()?;
         }
-        Ok(())
+        Err(too_many_elements())
     }
 
     /// Whether the next value is an array. Consumes nothing.
@@ -156,6 +161,9 @@ impl<'j> Reader<'j> {
 
     /// What [`raw`](Self::raw) gave, as a tree.
     pub(in crate::wire) fn parse<T: DeserializeOwned>(json: &[u8]) -> Decoded<T> {
+        if json.len() > limits::ELEMENTS && memchr::memchr_iter(b',', json).count() > limits::ELEMENTS {
+            return Err(too_many_elements());
+        }
         serde_json::from_slice(json).map_err(Malformed::new)
     }
 
@@ -168,6 +176,10 @@ impl<'j> Reader<'j> {
     pub(in crate::wire) fn skip(&mut self) -> Decoded {
         Ok(self.jiter.next_skip()?)
     }
+}
+
+fn too_many_elements() -> Malformed {
+    Malformed::new(format_args!("a value has more than the limit of {} elements", limits::ELEMENTS))
 }
 
 /// `part` with the lifetime of the document that it lies in. Jiter lends it only until its next step.

@@ -33,10 +33,10 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
         b"error" => json.holds_error().map(|holds| has_error = holds),
         _ => json.skip(),
     })?;
+    if matches!(event.kind, b"error" | b"response.error") || (has_error && event.kind.is_empty()) {
+        reply.state = State::Failed;
+    }
     let Some(kind) = event.kind.strip_prefix(b"response.") else {
-        if event.kind == b"error" || (has_error && event.kind.is_empty()) {
-            reply.state = State::Failed;
-        }
         return Ok(());
     };
     reply.start();
@@ -59,7 +59,10 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
         b"function_call_arguments.delta" => match event.find(reply) {
             Some(at) => reply.append(at, event.delta.ok_or_else(|| lacks("delta"))?),
             // The call was never announced, and comes whole when it is done.
-            None => Ok(reply.progress()),
+            None => {
+                reply.progress();
+                Ok(())
+            }
         },
         b"output_item.added" | b"output_item.done" => {
             let fields = Reader::parse(event.item.ok_or_else(|| lacks("item"))?)?;
@@ -69,8 +72,10 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
             response(event.response.ok_or_else(|| lacks("response"))?, reply, Some(kind))
         }
         b"created" | b"in_progress" | b"queued" | b"keepalive" | b"keep_alive" => Ok(()),
-        b"error" => Ok(reply.state = State::Failed),
-        _ => Ok(reply.progress()),
+        _ => {
+            reply.progress();
+            Ok(())
+        }
     }
 }
 
@@ -122,7 +127,10 @@ pub(super) fn response(json: &[u8], reply: &mut Reply, last: Option<&[u8]>) -> D
     counts.into_iter().for_each(|usage| reply.report(usage));
     let status = last.filter(|kind| matches!(*kind, b"incomplete" | b"failed")).unwrap_or(status);
     let (reason, word) = match (status, text_at(&details, "reason")) {
-        (b"failed", _) => return Ok(reply.state = State::Failed),
+        (b"failed", _) => {
+            reply.state = State::Failed;
+            return Ok(());
+        }
         (b"completed" | b"", _) => (FinishReason::Stop, "completed".into()),
         (b"incomplete", word @ "content_filter") => (FinishReason::ContentFilter, word.into()),
         (b"incomplete", "") => (FinishReason::Length, "incomplete".into()),

@@ -124,6 +124,13 @@ fn gemini_output_after_a_finish_reason_needs_another() {
 }
 
 #[test]
+fn chat_output_after_a_finish_reason_needs_an_ending_and_hides_no_cut() {
+    let events = [finish("length"), chunk(json!({"content": "a"})), json!("[DONE]")];
+    assert_eq!(streamed(Chat, &events).unwrap().finish_reason, FinishReason::Length);
+    assert_eq!(streamed(Chat, &events[..2]).unwrap_err().code, ErrorCode::StreamProtocol);
+}
+
+#[test]
 fn errors_inside_a_stream_are_classified() {
     let failed =
         json!({"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded", "message": "m"}}});
@@ -211,6 +218,8 @@ fn sizes_and_nesting_are_limited() {
     let at = reply.open(crate::wire::reply::Kind::Text).unwrap();
     let accepted = (0..100).take_while(|_| reply.append(at, mebibyte.clone()).is_ok()).count();
     assert_eq!(accepted, (limits::REPLY >> 20) - 1);
+    let wide = format!(r#"{{"output":[{{"a":[{}0]}}]}}"#, "0,".repeat(limits::ELEMENTS + 1));
+    assert!(codec(Responses).decode(MODEL, wide.as_bytes()).unwrap_err().message.contains("1000000 elements"));
     for protocol in PROTOCOLS {
         let deep = format!("{{\"a\":{}{}}}", "[".repeat(100_000), "]".repeat(100_000));
         assert!(codec(protocol).decode(MODEL, deep.as_bytes()).unwrap_err().message.contains("recursion limit"));
