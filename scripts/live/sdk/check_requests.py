@@ -51,9 +51,8 @@ SCALARS: dict[Any, tuple[type, ...]] = {
 def fields_of(kind: Any) -> dict[str, tuple[Any, bool]]:
     """Each field's type, and whether it is required. `__required_keys__` is wrong under postponed annotations."""
     marked = get_type_hints(kind, include_extras=True)
-    return {
-        name: (hint, typing.get_origin(marked[name]) is typing.Required) for name, hint in get_type_hints(kind).items()
-    }
+    required = {name for name, hint in marked.items() if getattr(hint, "__origin__", None) is typing.Required}
+    return {name: (hint, name in required) for name, hint in get_type_hints(kind).items()}
 
 
 def object_faults(value: Json, kind: Any, path: str) -> list[str]:

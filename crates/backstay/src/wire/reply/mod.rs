@@ -1,15 +1,17 @@
 //! The accumulator that whole and streamed replies fold through.
 
+mod block;
+
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
-use serde_json::Value;
+use block::weight_of_fields;
+pub(super) use block::{Block, Kind, weight};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::history::made_up_id;
 use super::json::{Decoded, Malformed, Reader};
 use super::limits;
 use crate::call::{ChatResponse, ProviderEvent, StreamEvent};
-use crate::model::{Content, File, FinishReason, JsonObject, Message, Origin, Part, Role, ToolCall, Usage};
+use crate::model::{FinishReason, JsonObject, Message, Origin, Role, Usage};
 
 /// A reply as far as it has come.
 #[derive(Default)]
@@ -47,25 +49,6 @@ pub(super) enum State {
     Ended,
     /// The last body or event reports an error.
     Failed,
-}
-
-/// What becomes one part of the message.
-pub(super) struct Block {
-    pub(super) kind: Kind,
-    /// The text, the reasoning, or the JSON of a call's arguments or an item's input.
-    pub(super) text: String,
-    /// What goes back to the provider with it.
-    pub(super) state: JsonObject,
-    /// The protocol has said that it is complete.
-    pub(super) closed: bool,
-}
-
-pub(super) enum Kind {
-    Text,
-    Reasoning,
-    Call { id: String, name: String, position: usize },
-    File(Box<File>),
-    Item(String),
 }
 
 impl Reply {
@@ -279,62 +262,4 @@ impl Reply {
         response.request_id = self.id.take().filter(|id| !id.is_empty());
         response
     }
-}
-
-impl Kind {
-    #[inline]
-    pub(super) fn is_like(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other)
-    }
-}
-
-impl Block {
-    fn into_part(self, with_calls: bool, is_usable: &mut impl FnMut(&String) -> bool) -> Option<Part> {
-        let Self { kind, text, mut state, .. } = self;
-        let content = match kind {
-            Kind::Text | Kind::Reasoning if text.is_empty() && state.is_empty() => return None,
-            Kind::Call { .. } if !with_calls => return None,
-            Kind::Text => Content::Text(text),
-            Kind::Reasoning => Content::Reasoning(text),
-            Kind::File(file) => Content::File(*file),
-            Kind::Call { id, name, .. } => {
-                let id = if is_usable(&id) { id } else { made_up_id() };
-                Content::ToolCall(ToolCall::new(id, name, parse_arguments(text)))
-            }
-            Kind::Item(_) if state.is_empty() => return None,
-            Kind::Item(name) => {
-                if !text.is_empty() {
-                    // An item whose streamed input was cut cannot be sent back.
-                    state.insert("input".into(), serde_json::from_str(&text).ok()?);
-                }
-                Content::ProviderItem(name)
-            }
-        };
-        let mut part = Part::from(content);
-        part.opaque = (!state.is_empty()).then(|| Box::new(state.into()));
-        Some(part)
-    }
-}
-
-/// Strictly, and never repaired: what is not JSON stays a string, which no tool is run on.
-fn parse_arguments(text: String) -> Value {
-    match text.trim() {
-        "" | "null" => JsonObject::new().into(),
-        json => serde_json::from_str(json).unwrap_or(Value::String(text)),
-    }
-}
-
-/// Roughly the memory that `value` takes.
-pub(super) fn weight(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Object(fields) => weight_of_fields(fields),
-            _ => 0,
-        }
-}
-
-fn weight_of_fields(fields: &JsonObject) -> usize {
-    fields.iter().map(|(key, value)| key.len() + weight(value)).sum()
 }
