@@ -21,6 +21,8 @@ pub mod store;
 pub mod testing;
 pub mod tool;
 mod transport;
+#[cfg(feature = "web")]
+pub mod web;
 mod wire;
 
 pub use agent::{Agent, AgentEvent, AgentRun, Decision, Outcome, ToolErrorPolicy};

@@ -9,7 +9,7 @@ use super::task::Attempt;
 use crate::agent::Agent;
 use crate::agent::driver::{Claim, Durability, Journal, Opened, RunLog};
 use crate::error::{Error, ErrorCode, Result};
-use crate::policy::{Clock, Spend};
+use crate::policy::Clock;
 use crate::store::Store;
 
 /// `agent` for one attempt: it keeps its run in `store`, and leaves it unfinished there when the attempt must let go.
@@ -35,8 +35,14 @@ impl Durability for Handover<Store> {
         })
     }
 
-    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<Spend>> {
+    #[cfg(feature = "batch")]
+    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>> {
         Durability::spent_by(&self.inner, prefix)
+    }
+
+    #[cfg(feature = "web")]
+    fn tap(&self, run_id: &str) -> crate::agent::driver::Tap {
+        self.inner.tap(run_id)
     }
 
     fn clock(&self) -> Clock {

@@ -19,7 +19,9 @@ pub(crate) use fault::Outcome;
 pub(crate) use lease::{Lease, Owner};
 use readers::Readers;
 pub(crate) use runs::delete_run;
-pub use runs::{Conversation, RunFilter, RunSummary, StoredRun, StoredStatus};
+pub use runs::{Activity, Conversation, RunFilter, RunSummary, StoredRun, StoredStatus};
+#[cfg(feature = "web")]
+pub(crate) use runs::{Draft, Live, Shared};
 use rusqlite::Connection;
 pub(crate) use tx::{Micros, Sql, Tx};
 use writer::Writer;

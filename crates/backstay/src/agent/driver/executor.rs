@@ -77,6 +77,11 @@ impl Executor {
         let own_budget = log.budget().into_iter().chain(options.budget).reduce(Budget::and);
         let budget = agent.0.budget.and(own_budget.unwrap_or_default());
         let listeners = agent.0.listeners.and(&options.listeners);
+        #[cfg(feature = "web")]
+        let listeners = agent.0.durability.iter().fold(listeners, |mut listeners, store| {
+            listeners.add(store.tap(&options.run_id));
+            listeners
+        });
         let (run_id, clock, call_events) = (Arc::clone(&options.run_id), agent.clock(), Arc::default());
         Ok(Self(Arc::new(Stretch {
             agent: agent.clone(),

@@ -18,8 +18,15 @@ pub(crate) trait Durability: Any + Send + Sync {
     #[cfg(feature = "batch")]
     fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>>;
 
+    /// What lets browsers see the run's model call while it is in flight.
+    #[cfg(feature = "web")]
+    fn tap(&self, run_id: &str) -> Tap;
+
     fn clock(&self) -> Clock;
 }
+
+#[cfg(feature = "web")]
+pub(crate) type Tap = Box<dyn Fn(&str, &crate::agent::AgentEvent) + Send + Sync>;
 
 /// A request to own a run.
 pub(crate) struct Claim<'a> {

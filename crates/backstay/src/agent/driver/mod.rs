@@ -27,6 +27,8 @@ pub use action::{Action, Failure, RunStatus, Unrun, WaitReason};
 pub(super) use ending::mark_span_failed;
 pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
 pub use executor::Executor;
+#[cfg(feature = "web")]
+pub(crate) use journal::Tap;
 pub(crate) use journal::{Claim, Durability, Journal, Opened};
 pub(super) use local::drive;
 pub use log::RunLog;

@@ -1,5 +1,7 @@
 //! Jobs and fires in the store. Each function here is one transaction, or part of one.
 
+#[cfg(feature = "web")]
+mod changes;
 mod control;
 mod fires;
 mod job;

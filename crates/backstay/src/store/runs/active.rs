@@ -19,6 +19,8 @@ pub(in crate::store) struct Active {
     /// Each run's token. Within a process, this is what gives a run one owner.
     runs: Mutex<HashMap<String, CancellationToken>>,
     pub(super) left: Notify,
+    #[cfg(feature = "web")]
+    pub(super) live: super::Shared<super::Live>,
     is_polling: AtomicBool,
     /// Start nothing new.
     pub(super) draining: CancellationToken,

@@ -52,6 +52,11 @@ impl Durability for Store {
         }))
     }
 
+    #[cfg(feature = "web")]
+    fn tap(&self, run_id: &str) -> crate::agent::driver::Tap {
+        Box::new(self.live_listener(run_id))
+    }
+
     fn clock(&self) -> Clock {
         Store::clock(self).clone()
     }

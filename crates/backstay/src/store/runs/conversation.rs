@@ -7,7 +7,7 @@ use crate::agent::driver::RunLog;
 use crate::agent::{Agent, AgentRun, AgentStream, Input, Run};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Message;
-use crate::store::{Outcome, Sql};
+use crate::store::{Outcome, Sql, Store, StoredStatus};
 
 /// A chat with an agent, kept in its store. Each turn is a durable run, and one turn runs at a time: the next waits.
 ///
@@ -51,9 +51,21 @@ impl Conversation {
 
     /// The messages of all turns so far.
     pub async fn history(&self) -> Result<Vec<Message>> {
-        let missing = || Error::configuration(format!("the agent `{}` has no store", self.agent.name()));
         let (agent, id) = (self.agent.name().to_owned(), self.id.clone());
-        self.agent.store().ok_or_else(missing)?.read(move |db| history(&turns_before(db, &agent, &id, i64::MAX)?)).await
+        self.store()?.read(move |db| history(&turns_before(db, &agent, &id, i64::MAX)?)).await
+    }
+
+    /// The id and status of each turn's run, oldest first.
+    pub async fn turns(&self) -> Result<Vec<(String, StoredStatus)>> {
+        let sql = "SELECT id, status FROM runs INDEXED BY runs_by_conversation WHERE agent = ? AND conversation = ? \
+                   ORDER BY key";
+        let names = [self.agent.name().to_owned(), self.id.clone()];
+        self.store()?.read(move |db| db.all(sql, names, |row| Ok(row.try_into()?))).await
+    }
+
+    fn store(&self) -> Result<&Store> {
+        let missing = || Error::configuration(format!("the agent `{}` has no store", self.agent.name()));
+        self.agent.store().ok_or_else(missing)
     }
 }
 

@@ -1,16 +1,22 @@
 //! Durable runs: their journals, their one owner each, and what people do with them from any process.
 
 mod active;
+mod activity;
 mod claim;
 mod control;
 mod conversation;
 mod journal;
+#[cfg(feature = "web")]
+mod live;
 mod query;
 mod recovery;
 mod rows;
 
 pub(super) use active::Active;
+pub use activity::Activity;
 pub use conversation::Conversation;
+#[cfg(feature = "web")]
+pub(crate) use live::{Draft, Live, Shared};
 pub use query::{RunFilter, RunSummary, StoredRun, StoredStatus};
 pub(crate) use rows::delete_run;
 

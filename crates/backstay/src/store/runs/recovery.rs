@@ -25,16 +25,7 @@ impl Store {
     /// Gives the ids of the runs that were free at once. A dead process's follow when its lease ends. Their outcomes go
     /// to the store and to each agent's hooks.
     pub async fn recover(&self, agents: impl IntoIterator<Item = Agent>) -> Result<Vec<String>> {
-        let mut by_name = HashMap::new();
-        for agent in agents {
-            let name = agent.name().to_owned();
-            if !agent.store().is_some_and(|store| Arc::ptr_eq(&store.0, &self.0)) {
-                return Err(Error::configuration(format!("the agent `{name}` was not built with this store")));
-            }
-            if by_name.insert(name.clone(), agent).is_some() {
-                return Err(Error::configuration(format!("two agents are named `{name}`")));
-            }
-        }
+        let by_name = self.own_agents(agents)?;
         let sweeper = Sweeper { store: self.clone(), agents: by_name, slots: Arc::new(Semaphore::new(MOST_AT_ONCE)) };
         let stop: CancellationToken = self.active().draining.child_token();
         *lock(&self.active().recovery) = Some(stop.clone().drop_guard());
@@ -62,6 +53,21 @@ impl Store {
         }
         // The releases are ahead of this in the queue.
         self.write(|_| Ok(())).await
+    }
+
+    /// These agents by name, each of which must have this store and a name of its own.
+    pub(crate) fn own_agents(&self, agents: impl IntoIterator<Item = Agent>) -> Result<HashMap<String, Agent>> {
+        let mut by_name = HashMap::new();
+        for agent in agents {
+            let name = agent.name().to_owned();
+            if !agent.store().is_some_and(|store| store.is(self)) {
+                return Err(Error::configuration(format!("the agent `{name}` was not built with this store")));
+            }
+            if by_name.insert(name.clone(), agent).is_some() {
+                return Err(Error::configuration(format!("two agents are named `{name}`")));
+            }
+        }
+        Ok(by_name)
     }
 
     /// Whether [`shutdown`](Self::shutdown) has been called.
