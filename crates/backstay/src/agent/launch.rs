@@ -29,11 +29,11 @@ impl Run {
         tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)
     }
 
-    /// The executor for the next stretch of `log`, with the run's secrets looked up. For drivers that run elsewhere.
-    pub async fn executor(&self, log: &RunLog) -> Result<Executor> {
+    /// The executor for the next stretch of `log`, for drivers that run elsewhere. With it comes the result of looking
+    /// up the run's secrets: if that failed, the executor is only good for recording the failure.
+    pub async fn executor(&self, log: &RunLog) -> Result<(Executor, Result<()>)> {
         self.validate()?;
-        let (executor, looked_up) = self.gather(log, self.linked_token()).await?;
-        looked_up.map(|()| executor)
+        self.gather(log, self.linked_token()).await
     }
 
     /// A token that fires with the run's own, and that may be fired without touching the caller's.

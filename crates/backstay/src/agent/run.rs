@@ -185,6 +185,12 @@ impl Run {
         self
     }
 
+    /// Ends this run at `deadline`, if its own total has not by then.
+    pub fn deadline(mut self, deadline: Deadline) -> Self {
+        self.options.deadline = Some(deadline.earlier(self.options.deadline));
+        self
+    }
+
     /// Limits what this run may spend, in place of the agent's limit of the same kind.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.options.budget = self.or_fault(budget.validate().map(|()| budget));

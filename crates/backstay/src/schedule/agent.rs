@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::handover::with_handover;
 use super::plan::{Schedule, Trigger};
 use super::task::{Attempt, Attempted, End, Task};
-use super::{JobBuilder, ScheduledJob, Scheduler};
+use super::{JobBuilder, JobDefinition, ScheduledJob, Scheduler};
 use crate::agent::{Agent, Input, Outcome, Run};
 use crate::client::Client;
 use crate::error::{Error, ErrorCode, Result};
@@ -88,7 +88,7 @@ impl JobBuilder<ForAgent> {
 
     /// Starts the job, which runs the agent on `input` at each fire, and resolves once it is registered.
     pub async fn invoke(mut self, input: impl Into<Input>) -> Result<ScheduledJob> {
-        let (ForAgent { agent, scheduler, context }, input) = (self.target, input.into());
+        let (ForAgent { agent, scheduler, context }, input) = (self.target, checked(input.into())?);
         let scheduler = scheduler.map_or_else(|| agent.scheduler(), Ok)?;
         let store = scheduler.store().clone();
         if agent.store().is_some_and(|own| !own.is(&store)) {
@@ -97,13 +97,22 @@ impl JobBuilder<ForAgent> {
                 agent.name()
             )));
         }
-        if input.messages().is_empty() {
-            return Err(Error::invalid_request("the job's input has no messages"));
-        }
         self.spec.tokens.extend(agent.0.token.clone());
         let name = agent.name().to_owned();
         self.spec.register(&scheduler, Some(name), Arc::new(AgentTask { agent, store, input, context: context? })).await
     }
+
+    /// Describes the job without starting it, for a driver that runs jobs elsewhere. It needs a name.
+    pub fn define(self, input: impl Into<Input>) -> Result<JobDefinition> {
+        self.spec.define(self.target.agent, checked(input.into())?, self.target.context?)
+    }
+}
+
+fn checked(input: Input) -> Result<Input> {
+    if input.messages().is_empty() {
+        return Err(Error::invalid_request("the job's input has no messages"));
+    }
+    Ok(input)
 }
 
 struct AgentTask {

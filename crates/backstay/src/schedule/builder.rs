@@ -9,7 +9,8 @@ use super::callbacks::{Callbacks, callback_setters};
 use super::engine::Blueprint;
 use super::plan::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger};
 use super::task::Task;
-use super::{ScheduledJob, Scheduler};
+use super::{JobDefinition, ScheduledJob, Scheduler};
+use crate::agent::{Agent, Input};
 use crate::error::{Error, Result};
 use crate::policy::Retry;
 
@@ -159,7 +160,24 @@ impl Spec {
         agent: Option<String>,
         task: Arc<dyn Task>,
     ) -> Result<ScheduledJob> {
-        let Self { mut schedule, cron, tz, name, retry, keep, callbacks, tokens } = self;
+        let Self { schedule, name, retry, keep, callbacks, tokens, .. } =
+            self.checked(scheduler.store().path().is_some())?;
+        if tokens.iter().any(CancellationToken::is_cancelled) {
+            return Err(Error::cancelled());
+        }
+        let blueprint = Blueprint { name, agent, schedule: Arc::new(schedule), retry, keep, callbacks, tokens, task };
+        Ok(ScheduledJob::new(scheduler.engine.clone(), scheduler.engine.register(blueprint).await?))
+    }
+
+    pub(super) fn define(self, agent: Agent, input: Input, context: serde_json::Value) -> Result<JobDefinition> {
+        let Self { schedule, name, retry, keep: history_limit, callbacks, .. } = self.checked(true)?;
+        let name = name.unwrap_or_default();
+        Ok(JobDefinition { name, agent, input, context, schedule, retry, history_limit, callbacks })
+    }
+
+    /// With its real trigger.
+    fn checked(mut self, needs_name: bool) -> Result<Self> {
+        let Self { schedule, cron, tz, .. } = &mut self;
         match (cron.as_deref(), &schedule.trigger, tz.as_deref()) {
             (Some(expression), _, tz) => schedule.trigger = Trigger::Cron(Cron::new(expression, tz.unwrap_or("UTC"))?),
             (None, Trigger::Cron(cron), Some(tz)) => {
@@ -171,21 +189,17 @@ impl Spec {
             (None, _, None) => {}
         }
         schedule.validate()?;
-        check_name(name.as_deref(), scheduler)?;
-        if keep == 0 {
+        check_name(self.name.as_deref(), needs_name)?;
+        if self.keep == 0 {
             return Err(Error::configuration("history_limit is at least 1"));
         }
-        if tokens.iter().any(CancellationToken::is_cancelled) {
-            return Err(Error::cancelled());
-        }
-        let blueprint = Blueprint { name, agent, schedule: Arc::new(schedule), retry, keep, callbacks, tokens, task };
-        Ok(ScheduledJob::new(scheduler.engine.clone(), scheduler.engine.register(blueprint).await?))
+        Ok(self)
     }
 }
 
-fn check_name(name: Option<&str>, scheduler: &Scheduler) -> Result<()> {
+fn check_name(name: Option<&str>, is_needed: bool) -> Result<()> {
     match name {
-        None if scheduler.store().path().is_some() => {
+        None if is_needed => {
             Err(Error::configuration("a job in a store needs a name, by which a restart finds it: call `.name(..)`"))
         }
         Some(name) if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) => {

@@ -7,6 +7,7 @@ mod agent;
 mod builder;
 mod callbacks;
 mod closure;
+mod definition;
 mod engine;
 mod event;
 mod handle;
@@ -19,12 +20,13 @@ mod task;
 pub use agent::ForAgent;
 pub use builder::JobBuilder;
 pub use closure::ForClosure;
+pub use definition::JobDefinition;
 pub use event::{JobEvent, JobEvents};
 pub use handle::{ScheduledJob, Stop};
 pub use ledger::{JobCounters, JobInfo};
 pub use plan::{
     Admission, Cron, Cursor, FireStatus, Jitter, Misfire, Overlap, RunRecord, Schedule, SkipReason, Skipped, Trigger,
-    Verdict, retry_time,
+    Verdict, retry_bound, retry_time,
 };
 pub use scheduler::Scheduler;
 pub use task::Fire;

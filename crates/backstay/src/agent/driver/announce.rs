@@ -7,7 +7,18 @@ use crate::error::Result;
 impl Executor {
     /// Tells the listeners of a record that has just been committed. Replayed records are not announced.
     pub fn announce(&self, log: &RunLog, record: &Record) {
-        let (step, body) = (log.machine().steps(), &record.body);
+        self.announce_in(log.machine().steps(), log, record);
+    }
+
+    /// The same for a record that is to follow `log`.
+    pub fn announce_next(&self, log: &RunLog, record: &Record) {
+        let mut machine = log.machine().clone();
+        machine.apply(&record.entry);
+        self.announce_in(machine.steps(), log, record);
+    }
+
+    fn announce_in(&self, step: u32, log: &RunLog, record: &Record) {
+        let body = &record.body;
         match (&record.entry, body.messages.first()) {
             (Entry::Started { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: false }),
             (Entry::Resumed { .. }, _) => self.emit(|| AgentEvent::RunStarted { resumed: true }),

@@ -1,7 +1,6 @@
 //! One fire, from its claim to its record.
 
 use std::convert::Infallible;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +12,9 @@ use tracing::Instrument;
 use super::job::Definition;
 use super::{Engine, Job};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::Deadline;
 use crate::schedule::ledger::{JobRow, OpenFire};
-use crate::schedule::plan::{FireStatus, between, retry_time};
+use crate::schedule::plan::{FireStatus, between, retry_bound};
 use crate::schedule::task::{Attempt, End, Fire};
 use crate::store::{Lease, Outcome, Tx, lock};
 
@@ -136,35 +134,24 @@ impl Worker {
     fn deadline(&self) -> Result<Deadline, Exit> {
         let total = Deadline::after(self.definition.task.total());
         let Some(next_fire) = self.fire.retry_until.filter(|_| self.fire.record.attempt > 1) else { return Ok(total) };
-        let value = between(self.engine.store.clock().now(), next_fire);
-        let bound = EffectiveBound { name: Bound::TotalExecution, value, source: BoundSource::Schedule };
-        match value.is_zero() {
+        let bound = retry_bound(self.engine.store.clock().now(), next_fire);
+        match bound.value.is_zero() {
             true => Err(Exit::Finished(Err(Error::timed_out(bound, "the retry did not finish")))),
             false => Ok(total.earlier(Deadline::after(bound))),
         }
     }
 
     fn plan_retry(&mut self, error: Error) -> Result<(), Exit> {
-        let (record, now) = (&mut self.fire.record, self.engine.store.clock().now());
-        let plan = || retry_time(&self.definition.retry, record.attempt, &error, now, self.fire.retry_until);
-        // The policy may hold the user's predicate.
-        match catch_unwind(AssertUnwindSafe(plan)).ok().flatten().filter(|_| error.code != ErrorCode::Cancelled) {
-            Some(at) => (record.retry_at, record.error) = (Some(at), Some(error)),
-            None => return Err(Exit::Finished(Err(error))),
-        }
-        Ok(())
+        let (until, now) = (self.fire.retry_until, self.engine.store.clock().now());
+        let planned = self.fire.record.plan_retry(&self.definition.retry, error, until, now);
+        planned.map_err(|error| Exit::Finished(Err(error)))
     }
 
     async fn back_off(&mut self) -> Result<(), Exit> {
         let Some(retry_at) = self.fire.record.retry_at else { return Ok(()) };
         self.rest(sleep(between(self.engine.store.clock().now(), retry_at))).await?;
-        // A restart, a suspend or a step of the clock may have used up the fire's time.
-        let too_late = self.fire.retry_until.is_some_and(|until| until <= self.engine.store.clock().now());
-        if let Some(error) = self.fire.record.error.take_if(|_| too_late) {
-            return Err(Exit::Finished(Err(error)));
-        }
-        self.fire.record.retry_at = None;
-        self.fire.record.attempt += 1;
+        let begun = self.fire.record.begin_retry(self.fire.retry_until, self.engine.store.clock().now());
+        begun.map_err(|error| Exit::Finished(Err(error)))?;
         self.save().await
     }
 

@@ -1,6 +1,7 @@
 use jiff::Timestamp;
 use rusqlite::Connection;
 
+use super::JobCounters;
 use super::job::{JobId, JobRow, Retention, json};
 use crate::error::{Error, ErrorCode};
 use crate::schedule::plan::{FireStatus, RunRecord};
@@ -53,13 +54,9 @@ impl OpenFire {
         })
     }
 
-    /// How many of `fires` a new one would overlap. A retry that the new fire cuts off is not in its way.
+    /// How many of `fires` a new one would overlap.
     pub(super) fn unfinished(fires: &[Self], now: Timestamp) -> u32 {
-        let is_cut_off = |Self { record, retry_until, .. }: &Self| {
-            let is_retried = record.status == FireStatus::Running && (record.attempt > 1 || record.retry_at.is_some());
-            is_retried && retry_until.is_some_and(|until| until <= now)
-        };
-        let count = fires.iter().filter(|fire| !fire.record.status.is_final() && !is_cut_off(fire)).count();
+        let count = fires.iter().filter(|fire| fire.record.is_in_the_way(fire.retry_until, now)).count();
         u32::try_from(count).unwrap_or(u32::MAX)
     }
 
@@ -102,11 +99,12 @@ impl OpenFire {
     pub(in crate::schedule) fn count(&self, tx: &Tx<'_>) -> Outcome<()> {
         let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
                    skipped = skipped + ?, retries = retries + ? WHERE id = ?";
-        let RunRecord { status, skipped, attempt, .. } = self.record;
-        let [succeeded, failed, cancelled] =
-            [FireStatus::Succeeded, FireStatus::Failed, FireStatus::Cancelled].map(|it| it == status);
-        let skipped = skipped.map_or(0, |skipped| i64::try_from(skipped.count).unwrap_or(0));
-        tx.run(sql, (succeeded, failed, cancelled, skipped, attempt.saturating_sub(1), self.job)).map(drop)
+        let mut own = JobCounters::default();
+        own.count(&self.record);
+        let [succeeded, failed, cancelled, skipped, retries] =
+            [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries]
+                .map(|it| i64::try_from(it).unwrap_or(0));
+        tx.run(sql, (succeeded, failed, cancelled, skipped, retries, self.job)).map(drop)
     }
 
     /// Adds a fire that has no open row to the history, and drops what has fallen out of it.

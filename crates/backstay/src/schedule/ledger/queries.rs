@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{JobId, JobRow, json};
 use crate::error::Result;
-use crate::schedule::plan::{RunRecord, Schedule, SkipReason};
+use crate::schedule::plan::{Cursor, FireStatus, RunRecord, Schedule, SkipReason};
 use crate::store::{Outcome, Sql, Store};
 
 const NEXT_RUNS_SHOWN: usize = 5;
@@ -49,6 +49,33 @@ pub struct JobCounters {
     pub skipped: u64,
     /// Attempts after the first, in fires that have finished.
     pub retries: u64,
+}
+
+impl JobInfo {
+    /// A job that stands at `cursor`, as yet without an agent, totals or records.
+    pub fn new(name: &str, schedule: &Schedule, cursor: Cursor, paused: bool, now: Timestamp) -> Self {
+        Self {
+            name: name.to_owned(),
+            agent: None,
+            schedule: schedule.clone(),
+            paused,
+            next_runs: upcoming(schedule, cursor, paused, now, NEXT_RUNS_SHOWN),
+            counters: JobCounters::default(),
+            recent: Vec::new(),
+        }
+    }
+}
+
+impl JobCounters {
+    /// Adds a record that has its outcome.
+    pub fn count(&mut self, record: &RunRecord) {
+        let add = |total: &mut u64, more: u64| *total = total.saturating_add(more);
+        add(&mut self.succeeded, (record.status == FireStatus::Succeeded).into());
+        add(&mut self.failed, (record.status == FireStatus::Failed).into());
+        add(&mut self.cancelled, (record.status == FireStatus::Cancelled).into());
+        add(&mut self.skipped, record.skipped.map_or(0, |skipped| skipped.count));
+        add(&mut self.retries, record.attempt.saturating_sub(1).into());
+    }
 }
 
 /// Jobs as any process sees them. A name that no job has is an `InvalidRequest` error.
@@ -105,23 +132,19 @@ fn info(connection: &Connection, job: &JobRow, now: Timestamp) -> Outcome<JobInf
     })?;
     let (agent, counters) = found.unwrap_or_default();
     let recent = history(connection, job.id, RECORDS_SHOWN)?;
-    Ok(JobInfo {
-        name: job.name.clone(),
-        agent,
-        schedule: Schedule::clone(&job.schedule),
-        paused: job.paused,
-        next_runs: next_runs(job, now, NEXT_RUNS_SHOWN),
-        counters,
-        recent: recent.into_iter().map(|record| RunRecord { output: None, ..record }).collect(),
-    })
+    let recent = recent.into_iter().map(|record| RunRecord { output: None, ..record }).collect();
+    Ok(JobInfo { agent, counters, recent, ..JobInfo::new(&job.name, &job.schedule, job.cursor, job.paused, now) })
 }
 
 fn next_runs(job: &JobRow, now: Timestamp, count: usize) -> Vec<Timestamp> {
-    let mut cursor = job.cursor;
-    if job.paused {
-        job.schedule.skip_due(&mut cursor, now, SkipReason::Paused);
+    upcoming(&job.schedule, job.cursor, job.paused, now, count)
+}
+
+fn upcoming(schedule: &Schedule, mut cursor: Cursor, paused: bool, now: Timestamp, count: usize) -> Vec<Timestamp> {
+    if paused {
+        schedule.skip_due(&mut cursor, now, SkipReason::Paused);
     }
-    job.schedule.upcoming(&cursor).take(count.min(MOST_NEXT_RUNS)).collect()
+    schedule.upcoming(&cursor).take(count.min(MOST_NEXT_RUNS)).collect()
 }
 
 fn history(connection: &Connection, job: JobId, limit: usize) -> Outcome<Vec<RunRecord>> {

@@ -1,6 +1,7 @@
 //! A schedule as a pure function, with no clock, store or task, so that a workflow engine can drive it too.
 
 mod advance;
+mod attempts;
 mod cron;
 mod policies;
 mod record;
@@ -9,6 +10,7 @@ mod trigger;
 use std::time::Duration;
 
 pub use advance::{Cursor, Verdict};
+pub use attempts::retry_bound;
 pub use cron::Cron;
 use jiff::Timestamp;
 pub use policies::{Admission, Jitter, Misfire, Overlap, retry_time};

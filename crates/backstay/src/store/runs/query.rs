@@ -5,9 +5,9 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRe
 use rusqlite::{Connection, Row, ToSql};
 use serde::{Deserialize, Serialize};
 
-use super::rows::{Head, Journaled};
-use crate::agent::driver::{Record, RunLog};
-use crate::error::{Error, Result};
+use super::rows::{Head, Journaled, in_brief, title};
+use crate::agent::driver::{Record, RunLog, RunStatus};
+use crate::error::{Error, ErrorCode, Result};
 use crate::model::Usage;
 use crate::store::{Micros, Outcome, Owner, Sql, Store};
 
@@ -30,6 +30,17 @@ pub enum StoredStatus {
 impl StoredStatus {
     /// Every status.
     pub const ALL: [Self; 5] = [Self::Running, Self::Waiting, Self::Succeeded, Self::Failed, Self::Cancelled];
+
+    /// The status that a log stands for.
+    pub fn of(log: &RunLog) -> Self {
+        match log.machine().status() {
+            RunStatus::Waiting if log.machine().undecided().next().is_some() => Self::Waiting,
+            RunStatus::Running | RunStatus::Waiting => Self::Running,
+            RunStatus::Succeeded => Self::Succeeded,
+            RunStatus::Failed if log.error().is_some_and(|error| error.code == ErrorCode::Cancelled) => Self::Cancelled,
+            RunStatus::Failed => Self::Failed,
+        }
+    }
 
     /// Its name in JSON.
     pub fn name(self) -> &'static str {
@@ -99,6 +110,34 @@ pub struct StoredRun {
     pub summary: RunSummary,
     /// Its records, transcript, pending calls and outcome. For a turn of a conversation, only that turn's.
     pub log: RunLog,
+}
+
+impl RunSummary {
+    /// The summary of a log that is kept elsewhere. One with no records yet is dated `now`.
+    pub fn of(run_id: &str, agent: &str, log: &RunLog, now: Timestamp) -> Self {
+        let (status, first) = (StoredStatus::of(log), log.records().first());
+        Self {
+            run_id: run_id.to_owned(),
+            agent: agent.to_owned(),
+            conversation: None,
+            status,
+            attended: false,
+            title: first.map(|started| title(&started.body.messages)).unwrap_or_default(),
+            created_at: first.map_or(now, |record| record.at),
+            updated_at: log.records().last().map_or(now, |record| record.at),
+            expires_at: log.machine().suspended_until().filter(|_| status == StoredStatus::Waiting),
+            steps: log.machine().steps(),
+            usage: log.usage(),
+            error: status.is_finished().then(|| log.error()).flatten().map(in_brief),
+        }
+    }
+}
+
+impl StoredRun {
+    /// A run that is kept elsewhere.
+    pub fn new(summary: RunSummary, log: RunLog) -> Self {
+        Self { summary, log }
+    }
 }
 
 /// Which runs to list. The default is the newest 50.

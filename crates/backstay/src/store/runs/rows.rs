@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 
 use super::StoredStatus;
-use crate::agent::driver::{Record, RunLog, RunStatus};
+use crate::agent::driver::{Record, RunLog};
 use crate::error::{Error, ErrorCode};
 use crate::model::{Message, Role};
 use crate::policy::Spend;
@@ -108,13 +108,7 @@ pub(super) struct Commit {
 
 impl Commit {
     pub(super) fn of(log: &RunLog, from: usize) -> Outcome<Self> {
-        let status = match log.machine().status() {
-            RunStatus::Waiting if log.machine().undecided().next().is_some() => StoredStatus::Waiting,
-            RunStatus::Running | RunStatus::Waiting => StoredStatus::Running,
-            RunStatus::Succeeded => StoredStatus::Succeeded,
-            RunStatus::Failed if log.error().is_some_and(|e| e.code == ErrorCode::Cancelled) => StoredStatus::Cancelled,
-            RunStatus::Failed => StoredStatus::Failed,
-        };
+        let status = StoredStatus::of(log);
         let records = log.records().get(from..).unwrap_or_default();
         let error = status.is_finished().then(|| log.error()).flatten().map(in_brief);
         Ok(Self {
@@ -159,12 +153,12 @@ fn readable(records: &[Record]) -> Outcome<String> {
     Ok(text)
 }
 
-fn title(input: &[Message]) -> String {
+pub(super) fn title(input: &[Message]) -> String {
     let prompt = input.iter().rfind(|message| message.role() == Role::User).map(Message::text);
     prompt.unwrap_or_default().chars().take(160).collect()
 }
 
-fn in_brief(error: &Error) -> Error {
+pub(super) fn in_brief(error: &Error) -> Error {
     let mut brief = Error::new(error.code, error.message.chars().take(400).collect::<String>());
     (brief.retryable, brief.status, brief.provider) = (error.retryable, error.status, error.provider.clone());
     (brief.context.bound, brief.context.step) = (error.context.bound, error.context.step);
