@@ -110,12 +110,18 @@ impl Run {
         outcome
     }
 
-    fn validate(&self) -> Result<()> {
-        let id = self.run_id();
-        // A sub-agent's id is its caller's and a little more.
-        let is_too_long = id.len() > LONGEST_ID && self.options.caller.is_none();
-        if id.is_empty() || is_too_long || id.contains(char::is_control) {
+    /// Whether a run may have this id.
+    pub fn check_id(id: &str) -> Result<()> {
+        if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
             return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
+        }
+        Ok(())
+    }
+
+    fn validate(&self) -> Result<()> {
+        // A sub-agent's id is its caller's and a little more.
+        if self.options.caller.is_none() {
+            Self::check_id(self.run_id())?;
         }
         nesting::check("the run's context", &self.options.context)?;
         if let Source::Input(input) = &self.source {
