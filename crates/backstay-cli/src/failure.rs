@@ -83,6 +83,8 @@ fn advice(error: &Error) -> Option<String> {
         return Some(format!("the provider asks for {secs} s before the next request; try again then"));
     }
     let advice = match error.code {
+        // These come from an MCP server, whose message names the setting to check.
+        ErrorCode::AuthFailed | ErrorCode::Timeout | ErrorCode::Transport if error.provider.is_none() => return None,
         ErrorCode::AuthFailed => "set the key's variable to a valid key; --api-key-env or api_key_env names another",
         ErrorCode::RateLimited => "try again later, or set requests_per_minute or fallbacks in the manifest",
         ErrorCode::QuotaExceeded => "add credit at the provider or wait for the quota to renew; a retry will not help",
@@ -95,10 +97,7 @@ fn advice(error: &Error) -> Option<String> {
             "shorten the input, use a model with a larger window, or set context_overflow in the manifest"
         }
         ErrorCode::StreamProtocol => "what was printed is not a whole answer; try again",
-        ErrorCode::InvalidResponse if error.context.finish_reason.is_some() => {
-            "the answer is not whole; if its length cut it, raise --max-output-tokens"
-        }
-        ErrorCode::InvalidResponse => "try again; if it persists, check that --provider matches the server's protocol",
+        ErrorCode::InvalidResponse => about_reply(error),
         ErrorCode::UnknownTool | ErrorCode::InvalidToolArgs | ErrorCode::ToolExecutionFailed => {
             "mend the tool or its description; with tool_error_policy = \"continue\" the model may recover by itself"
         }
@@ -109,6 +108,16 @@ fn advice(error: &Error) -> Option<String> {
         _ => return None,
     };
     Some(advice.to_owned())
+}
+
+/// The finish reason is the provider's own word: `length`, `max_tokens`, `MAX_TOKENS` and so on.
+fn about_reply(error: &Error) -> &'static str {
+    match error.context.finish_reason.as_deref().map(str::to_ascii_lowercase) {
+        Some(reason) if reason.contains("length") || reason.contains("token") => "raise --max-output-tokens",
+        _ if error.message.contains("schema") => "make the schema simpler, raise max_repairs, or use a stronger model",
+        Some(_) => "what was printed is not a whole answer; reword the prompt, or try another model",
+        None => "try again; if it persists, check that --provider matches the server's protocol",
+    }
 }
 
 fn raise(bound: Bound, set_on_tool: bool) -> String {

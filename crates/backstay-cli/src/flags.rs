@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::failure::configuration;
 use crate::manifest::{DEFAULT_PATH, Manifest};
-use crate::model::{Endpoint, Model};
+use crate::model::{Endpoint, Model, same_provider};
 use crate::settings::{Bounds, EFFORTS, Sampling, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -57,7 +57,7 @@ impl ModelFlags {
 
     /// `model` with what the flags change. Another provider gets nothing of the first one's, least of all its key.
     pub fn over(self, mut model: Model) -> Model {
-        if let Some(provider) = self.provider.filter(|provider| *provider != model.endpoint.provider) {
+        if let Some(provider) = self.provider.filter(|provider| !same_provider(provider, &model.endpoint.provider)) {
             model.endpoint = Endpoint { provider, ..Endpoint::default() };
             model.price = None;
         }

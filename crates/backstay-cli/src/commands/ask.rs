@@ -90,6 +90,6 @@ fn require_whole(response: &ChatResponse) -> backstay::Result<()> {
         _ => "the model stopped before the end of its answer",
     };
     let mut error = Error::new(ErrorCode::InvalidResponse, problem);
-    error.context.finish_reason = Some(response.raw_finish_reason.clone().unwrap_or_default());
+    error.context.finish_reason = json!(response.finish_reason).as_str().map(String::from);
     Err(error)
 }

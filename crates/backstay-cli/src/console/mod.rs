@@ -40,6 +40,8 @@ enum Line {
     Answer,
     /// A status, which the next output replaces.
     Status,
+    /// A question that has no answer yet.
+    Question,
 }
 
 impl Console {
@@ -128,6 +130,9 @@ impl Console {
         if self.live && *line == Line::Answer {
             *line = Line::Empty;
             let _ = io::stdout().write_all(b"\n");
+        } else if *line == Line::Question {
+            *line = Line::Empty;
+            to_stderr("\n");
         }
         to_stderr(styled);
     }

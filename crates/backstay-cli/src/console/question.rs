@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use super::text::printable;
-use super::{Console, WARNING};
+use super::{Console, Line, WARNING};
 
 impl Console {
     /// Whether somebody can see a question and answer it.
@@ -17,7 +17,9 @@ impl Console {
         #[cfg(unix)]
         let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
         self.aside(&format!("{WARNING}{}{WARNING:#} ", printable(question)));
-        let typed = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
-        Some(typed.ok()??.ok()?.trim().to_owned())
+        *self.cursor() = Line::Question;
+        let typed = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await.ok()??.ok()?;
+        *self.cursor() = Line::Empty;
+        Some(typed.trim().to_owned())
     }
 }

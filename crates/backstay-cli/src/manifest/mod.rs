@@ -60,6 +60,9 @@ impl Manifest {
             return Err(configuration(format!("there is no manifest at {}: {advice}", path.display())));
         }
         let text = input::file(path)?;
+        if text.trim().is_empty() {
+            return Err(configuration(format!("{} is empty", path.display())));
+        }
         let absolute =
             std::path::absolute(path).map_err(|error| configuration(format!("{}: {error}", path.display())))?;
         let folder = absolute.parent().unwrap_or(&absolute).to_owned();

@@ -6,14 +6,15 @@ use backstay::providers::{self, Price};
 use serde_json::Value;
 
 use super::{Scope, Table};
-use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, ScriptedReply};
+use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, ScriptedReply, same_provider};
 use crate::settings::Set;
 
 pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
     table.insist(&["provider"]);
     let known = |name: String| match providers::by_name(&name) {
-        Err(error) if name != SCRIPTED => Err(error.message.clone()),
-        _ => Ok(name),
+        Ok(_) => Ok(name),
+        Err(_) if same_provider(&name, SCRIPTED) => Ok(SCRIPTED.to_owned()),
+        Err(error) => Err(error.message.clone()),
     };
     let endpoint = Endpoint {
         provider: table.parse("provider", known).unwrap_or_default(),
@@ -28,7 +29,7 @@ pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
     };
     if endpoint.provider == SCRIPTED {
         table.insist(&["script"]);
-    } else if table.has("script") {
+    } else if table.has("script") && !endpoint.provider.is_empty() {
         table.reject("script", format_args!("this goes only with provider = {SCRIPTED:?}"));
     }
     let limits = Limits {

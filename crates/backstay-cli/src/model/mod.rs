@@ -15,6 +15,12 @@ pub use clients::Clients;
 /// The provider that plays a script back, for trying a manifest's tools with no model.
 pub const SCRIPTED: &str = "scripted";
 
+/// Whether two spellings name one provider.
+pub fn same_provider(a: &str, b: &str) -> bool {
+    let bare = |name: &str| name.trim().replace(['-', '_', '.'], "");
+    bare(a).eq_ignore_ascii_case(&bare(b))
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub name: String,

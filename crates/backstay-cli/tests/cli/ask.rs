@@ -69,6 +69,14 @@ async fn a_missing_key_names_its_variable() {
 }
 
 #[tokio::test]
+async fn a_broken_connection_ends_with_what_to_check() {
+    let server = Loopback::start([Reply::empty().reset()]).await;
+    let ran = run(&mut ask(&Project::new(), &server, &["hi", "--max-retries", "0"])).await;
+    assert_eq!((ran.status, ran.stdout.as_str()), (1, ""));
+    assert_contains(&ran.stderr, &["error: Transport", "help: check that the server is running"]);
+}
+
+#[tokio::test]
 async fn a_cut_answer_is_never_a_plain_success() {
     let (project, cut) = (Project::new(), || Reply::text("The Rh").finish(FinishReason::Length));
     let server = Loopback::start([cut(), cut(), Reply::text("The Rh").cut()]).await;

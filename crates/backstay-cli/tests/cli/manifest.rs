@@ -104,6 +104,7 @@ async fn a_bom_and_crlf_change_nothing() {
 #[tokio::test]
 async fn a_file_that_is_no_manifest_is_refused() {
     assert_contains(&Project::new().run(&["config", "--json"]).await.refusal(), &["backstay init"]);
+    assert_contains(&refusal("\n").await, &["is empty"]);
     let utf16 = Project::with_manifest(b"\xff\xfe[\0");
     assert_contains(&utf16.run(&["config", "--json"]).await.refusal(), &["UTF-8"]);
     assert_contains(&refusal(&format!("a = {}", "[".repeat(100_000))).await, &["line 1"]);

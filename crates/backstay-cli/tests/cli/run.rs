@@ -55,6 +55,13 @@ async fn another_provider_gets_none_of_the_first_ones_credentials() {
 }
 
 #[tokio::test]
+async fn another_spelling_of_the_provider_keeps_its_address() {
+    let server = Loopback::start([Reply::text("ok")]).await;
+    let project = Project::with_manifest(agent_on(&server));
+    run(project.command(&RUN).args(["--provider", "OpenAI_Compatible"])).await.json(0);
+}
+
+#[tokio::test]
 async fn a_fallback_answers_and_the_failover_is_shown() {
     let (down, up) = (Loopback::start([Reply::status(503)]).await, Loopback::start([Reply::text("ok")]).await);
     let fallback = format!("fallbacks = [{{ provider = 'vllm', model = 'spare', base_url = '{}' }}]", up.url());
@@ -128,7 +135,9 @@ async fn a_schema_gives_a_validated_object() {
     let with_schema = async |flags: &[&str]| run(project.command(flags).args(["--schema", "n.json"])).await;
     assert_eq!(with_schema(&RUN).await.json(0)["object"], json!({"n": 2}));
     assert_eq!(with_schema(&RUN[..3]).await.stdout, "{\"n\":2}\n");
-    assert_eq!(with_schema(&RUN).await.json(1)["error"]["code"], "InvalidResponse");
+    let ran = with_schema(&RUN).await;
+    assert_eq!(ran.json(1)["error"]["code"], "InvalidResponse");
+    assert_contains(&ran.stderr, &["max_repairs"]);
 }
 
 #[tokio::test]

@@ -140,7 +140,9 @@ async fn a_question_ends_at_ctrl_c_and_at_its_bound() {
     let (_server, project, terminal) = paying("").await;
     terminal.shows("Run it?").await;
     send(&terminal.child, Signal::INT);
-    assert_eq!((terminal.end().await.0, project.read("paid")), (130, None));
+    let (status, screen) = terminal.end().await;
+    assert_eq!((status, project.read("paid")), (130, None));
+    assert_contains(&screen, &["\nerror: Cancelled"]);
 
     let (_server, project, terminal) = paying("approval_timeout = '100ms'").await;
     let (status, screen) = terminal.end().await;
