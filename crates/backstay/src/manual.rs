@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    agents: "docs/agents.md",
+    tools: "docs/tools.md",
     calls: "docs/calls.md",
     errors: "docs/errors.md",
     bounds_and_retries: "docs/bounds-and-retries.md",

@@ -30,7 +30,12 @@ impl Executor {
                 });
             }
             (Entry::ToolStarted(position), _) if let Some(call) = log.call(*position) => {
-                self.emit(|| AgentEvent::ToolStarted { step, call: call.clone() });
+                self.emit(|| {
+                    // A person's edit of the arguments has not been through the client's redaction.
+                    let mut call = call.clone();
+                    self.0.secrets.in_model_text.redact_json(&mut call.arguments);
+                    AgentEvent::ToolStarted { step, call }
+                });
             }
             (Entry::ToolFinished(..), Some(message)) if let Some(result) = message.tool_results().next() => {
                 self.emit(|| AgentEvent::ToolFinished { step, result: result.clone() });

@@ -13,6 +13,8 @@ pub(super) struct Call {
     pub(super) edited: Option<Digest>,
     /// A person has asked for it, whatever became of its tool or of an identical call.
     pub(super) insisted: bool,
+    /// It gave no answer before a resume opened it again.
+    was_unanswered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,11 +35,20 @@ impl State {
 
 impl Call {
     pub(super) fn new(plan: PlannedCall) -> Self {
-        Self { plan, state: State::Pending, edited: None, insisted: false }
+        Self { plan, state: State::Pending, edited: None, insisted: false, was_unanswered: false }
     }
 
     pub(super) fn is_idempotent(&self) -> bool {
         self.plan.tool.is_some_and(|tool| tool.idempotent)
+    }
+
+    /// Whether it may have had an effect that no result tells of.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        match self.state {
+            State::Running | State::Done(CallOutcome::Unknown) => true,
+            State::Done(_) => false,
+            State::Pending | State::Held(_) | State::Settled => self.was_unanswered,
+        }
     }
 
     /// The call as the model made it, and as a person edited it.
@@ -48,6 +59,7 @@ impl Call {
     /// Decides what becomes of the call when a driver takes its run up again.
     pub(super) fn resume(&mut self, tool_now: Option<ToolFacts>, reopened: bool) {
         let may_repeat = self.is_idempotent() && tool_now.is_some_and(|tool| tool.idempotent);
+        self.was_unanswered |= self.is_in_doubt();
         self.state = match self.state {
             State::Running | State::Done(CallOutcome::Unknown) if may_repeat => State::Pending,
             State::Running | State::Done(CallOutcome::Unknown) => State::Held(WaitReason::UnknownOutcome),

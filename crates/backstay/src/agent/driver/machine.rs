@@ -146,8 +146,7 @@ impl Machine {
 
     /// Whether the call may have had an effect that no result tells of.
     pub(super) fn is_in_doubt(&self, call: usize) -> bool {
-        let in_doubt = [State::Running, State::Held(WaitReason::UnknownOutcome), State::Done(CallOutcome::Unknown)];
-        self.calls.get(call).is_some_and(|call| in_doubt.contains(&call.state))
+        self.calls.get(call).is_some_and(Call::is_in_doubt)
     }
 
     /// Whether one more failure of this call is the last that the run tolerates.

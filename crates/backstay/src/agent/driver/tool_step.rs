@@ -100,7 +100,12 @@ impl Executor {
             Some((Decision::Deny { reason }, _)) if !reason.is_empty() => format!(": {reason}"),
             _ => String::new(),
         };
-        let mut record = self.finished(slot, Err(ToolError::failed(format!("a person refused this call{reason}"))));
+        let doubt = match log.machine().is_in_doubt(position) {
+            true => "\nIt had started before and gave no answer, so it may have had its effect.",
+            false => "",
+        };
+        let refusal = ToolError::failed(format!("a person refused this call{reason}{doubt}"));
+        let mut record = self.finished(slot, Err(refusal));
         record.entry = Entry::ToolFinished(position, CallOutcome::Denied);
         record
     }

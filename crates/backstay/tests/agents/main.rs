@@ -1,0 +1,19 @@
+#![cfg(feature = "testing")]
+#![allow(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
+
+mod answers;
+mod approvals;
+mod bounds;
+mod budgets;
+mod cancellation;
+mod dependencies;
+mod field_failures;
+mod nesting;
+mod overflow;
+mod properties;
+mod secrets;
+mod shape;
+mod steering;
+mod sub_agents;
+mod support;
+mod tools;

@@ -1,0 +1,139 @@
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use backstay::testing::{Loopback, Reply};
+use backstay::{Decision, Error, ErrorCode, Tool, ToolError, tool};
+use serde_json::{Value, json};
+use tracing_subscriber::fmt::format::FmtSpan;
+
+use crate::support::*;
+
+/// Each has a part that every escaping leaves alone, which is what the tests look for.
+const KEY: &str = "sk-planted/KEYMARK-0123456789";
+const PRIVATE: &str = "pä\"ss\\/VALUEMARK";
+
+#[derive(Clone, Default)]
+struct Written(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Written {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+#[track_caller]
+fn assert_clean(place: &str, text: &str) {
+    assert!(text.contains("[redacted]"), "nothing was echoed into {place}: {text}");
+    assert!(!text.contains("KEYMARK") && !text.contains("VALUEMARK"), "{place}: {text}");
+}
+
+fn echo() -> String {
+    let plain = format!("{KEY} {PRIVATE}");
+    format!("{plain} {} {}", json!(plain), json!(plain).to_string().replace('ä', "\\u00e4").replace('/', "\\/"))
+}
+
+fn echoing_tools(seen: &Seen) -> [Tool; 5] {
+    [
+        giving("text", |_| echo().into()),
+        giving("json", |call| json!({PRIVATE: [call["token"], call.to_string(), echo()]})),
+        tool("error").try_execute(|(): ()| async { Err::<(), _>(std::io::Error::other(echo())) }),
+        tool("panic").execute_raw(|_: Value| async { Ok::<_, ToolError>(None::<u8>.expect(&echo())) }),
+        seen.tool("gated", 0).depends_on_tool("own", "got").requires_approval(),
+    ]
+    .map(|tool| tool.depends_on_private_data("shop", "token"))
+}
+
+#[tokio::test]
+#[ignore = "run by the test below: a subscriber of its own keeps the log whole"]
+async fn echo_everywhere() {
+    let log = Written::default();
+    let writer = log.clone();
+    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_span_events(FmtSpan::FULL);
+    subscriber.with_writer(move || writer.clone()).init();
+    for (provider, streams) in PROTOCOLS.into_iter().flat_map(|provider| [(provider, false), (provider, true)]) {
+        let refusal = |status| {
+            let code = if status == 400 { ErrorCode::InvalidRequest } else { ErrorCode::ProviderServerError };
+            let mut error = Error::new(code, echo());
+            error.status = Some(status);
+            Reply::error(error.with_retry_after(secs(0)))
+        };
+        let reply = Reply::deltas(echo().chars()).and_tool_call("text", json!({"said": echo()}));
+        let reply =
+            ["json", "error", "panic", "own"].iter().fold(reply, |all, name| all.and_tool_call(*name, json!({})));
+        let server = Loopback::start([refusal(503), reply, call("gated"), refusal(400)]).await;
+        let (seen, events) = (Seen::default(), Seen::default());
+        let heard = events.clone();
+        let client = server.builder(provider).api_key(KEY).trace_content().build().unwrap();
+        let agent = client.agent("m").tools(echoing_tools(&seen)).tool(giving("own", |_| PRIVATE.into()));
+        let agent = agent.private_data("shop", PRIVATE).on_event(move |_, event| heard.push(json!(event)));
+        let agent = agent.build().unwrap();
+
+        let run = agent.start(format!("I pasted {}", echo()));
+        let waiting = suspended(if streams { run.with_deltas() } else { run }).await;
+        assert_clean("the serialised run", &serde_json::to_string(&waiting).unwrap());
+        let error = agent.resume(decided(waiting, Decision::Approve)).await.unwrap_err();
+        assert_eq!(seen.all(), [json!({"got": PRIVATE, "token": PRIVATE})], "{provider}: {error}");
+
+        assert_clean(
+            "the error",
+            &format!("{agent:?} {client:?} {error} {error:?} {} {}", error.to_json(), json!(error)),
+        );
+        assert_clean("requests", &server.requests().iter().map(|sent| sent.body.to_string()).collect::<String>());
+        assert_clean("events", &json!(events.all()).to_string());
+        if streams {
+            assert_clean("deltas", &events.all().iter().filter_map(|event| event["text"].as_str()).collect::<String>());
+        }
+    }
+    assert_clean("the log", &String::from_utf8_lossy(&log.0.lock().unwrap()));
+}
+
+#[tokio::test]
+async fn a_key_and_a_private_value_that_everyone_echoes_appear_nowhere() {
+    in_another_process("secrets::echo_everywhere", &[]).await;
+}
+
+#[tokio::test]
+async fn a_result_is_redacted_before_it_is_cut() {
+    let agent = model_of([call("text")]).client().agent("m").tool(giving("text", |_| "1234 private value".into()));
+    let run =
+        agent.private_data("shop", "private value").max_result_bytes(12).build().unwrap().run("go").await.unwrap();
+    assert!(results(&run.transcript)[0].content.starts_with("1234 [redact\n[Cut"));
+}
+
+#[tokio::test]
+async fn a_secret_in_a_persons_decision_does_not_reach_the_model() {
+    let decisions = [
+        Decision::Deny { reason: PRIVATE.into() },
+        Decision::Supply { result: PRIVATE.into() },
+        Decision::Edit { arguments: json!({"note": PRIVATE}) },
+    ];
+    for decision in decisions {
+        let (model, events) = (model_of([call("pay")]), Seen::default());
+        let heard = events.clone();
+        let agent = model.client().agent("m").tool(slow("pay", 0).requires_approval()).private_data("shop", PRIVATE);
+        let agent = agent.on_event(move |_, event| heard.push(json!(event))).build().unwrap();
+        agent.resume(decided(suspended(agent.start("go")).await, decision)).await.unwrap();
+        assert_clean("requests", &format!("{:?}", model.requests()));
+        assert_clean("events", &json!(events.all()).to_string());
+    }
+}
+
+#[tokio::test]
+async fn each_tenant_brings_its_own_key_which_no_tool_passes_on() {
+    let server = Loopback::start([call("up"), call("down"), Reply::text("done")]).await;
+    let seen = Seen::default();
+    let agent = (server.builder("openai").without_api_key().build().unwrap().agent("m"))
+        .tools([giving("up", |_| KEY.into()), seen.tool("down", 0).depends_on_tool("up", "got")])
+        .api_key_from(|tenant| async move { (*tenant == "acme").then_some(KEY).ok_or("no such tenant") })
+        .build()
+        .unwrap();
+    let run = agent.start("go").context("acme").await.unwrap();
+    assert_eq!(server.requests()[0].header("authorization"), Some(format!("Bearer {KEY}").as_str()));
+    assert_clean("the run", &json!(run).to_string());
+    assert!(results(&run.transcript)[1].content.contains("held a secret") && seen.count() == 0);
+    assert_eq!(agent.start("go").context("other").await.unwrap_err().code, ErrorCode::AuthFailed);
+}
