@@ -106,9 +106,10 @@ async fn long_haul() -> Outcome {
         );
         samples.push((kib, files));
     }
-    // Both ends of each pooled connection are in this process.
+    // Both ends of each connection are in this process, and the pool also keeps one that a caller began to open before
+    // an idle one came free. A leak would be a file for each of some 24,000 faults.
     let first_kib = samples.first().map_or(0, |&(kib, _)| kib);
-    let flat = samples.iter().all(|&(kib, files)| kib <= first_kib * 11 / 10 && files <= 2 * AT_ONCE + 20);
+    let flat = samples.iter().all(|&(kib, files)| kib <= first_kib * 11 / 10 && files <= 4 * AT_ONCE);
     Ok(flat && succeeded >= 95_000)
 }
 
