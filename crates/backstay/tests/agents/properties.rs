@@ -143,7 +143,8 @@ async fn stop_anywhere(case: Case) {
 async fn drive(case: &Case) -> (RunLog, Vec<Action>) {
     let agent = case.agent(&Seen::default()).cancellation_token(case.token()).build().unwrap();
     let (mut log, mut actions, mut running) = (RunLog::default(), Vec::new(), FuturesUnordered::new());
-    let executor = agent.start("go").executor(&log).await.unwrap();
+    let (executor, looked_up) = agent.start("go").executor(&log).await.unwrap();
+    looked_up.unwrap();
     let stop_tools = CancellationToken::new();
     log.push(executor.start(&Input::from("go")));
     loop {
