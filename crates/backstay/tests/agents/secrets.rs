@@ -2,8 +2,8 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use backstay::testing::{Loopback, Reply};
-use backstay::{Decision, Error, ErrorCode, Tool, ToolError, tool};
-use serde_json::{Value, json};
+use backstay::{Decision, Error, ErrorCode, Tool, tool};
+use serde_json::json;
 use tracing_subscriber::fmt::format::FmtSpan;
 
 use crate::support::*;
@@ -41,7 +41,7 @@ fn echoing_tools(seen: &Seen) -> [Tool; 5] {
         giving("text", |_| echo().into()),
         giving("json", |call| json!({PRIVATE: [call["token"], call.to_string(), echo()]})),
         tool("error").try_execute(|(): ()| async { Err::<(), _>(std::io::Error::other(echo())) }),
-        tool("panic").execute_raw(|_: Value| async { Ok::<_, ToolError>(None::<u8>.expect(&echo())) }),
+        giving("panic", |_| panic!("{}", echo())),
         seen.tool("gated", 0).depends_on_tool("own", "got").requires_approval(),
     ]
     .map(|tool| tool.depends_on_private_data("shop", "token"))
