@@ -36,7 +36,11 @@ async fn an_interrupted_call_waits_for_a_person() {
     let cases = [
         (Decision::Rerun, "refunded 7", 2),
         (Decision::Supply { result: json!("it went through") }, "it went through", 1),
-        (Decision::Deny { reason: "too late".into() }, "Error: a person refused this call: too late", 1),
+        (
+            Decision::Deny { reason: "too late".into() },
+            "Error: a person refused this call: too late\nIt had started before and gave no answer, so it may have had its effect.",
+            1,
+        ),
     ];
     for (decision, answer, refunds) in cases {
         let shop = Shop::new();
