@@ -19,7 +19,28 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!["app.css", "app.js",];
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "app.js",
+    "dom.js",
+    "format.js",
+    "layout.css",
+    "pages/job.js",
+    "pages/jobs.js",
+    "pages/overview.js",
+    "pages/run.js",
+    "pages/runs.js",
+    "pages/waiting.js",
+    "parts.css",
+    "parts.js",
+    "run/actions.js",
+    "run/follow.js",
+    "run/requests.js",
+    "run/spans.js",
+    "run/timeline.js",
+    "shell.js",
+    "timeline.css",
+];
 
 pub fn routes() -> Router<Arc<App>> {
     Router::new().route("/", get(async || page())).route("/assets/{pass}/{*name}", get(file))
