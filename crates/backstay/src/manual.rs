@@ -8,6 +8,7 @@ macro_rules! pages {
 }
 
 pages! {
+    providers: "docs/providers.md",
     agents: "docs/agents.md",
     tools: "docs/tools.md",
     calls: "docs/calls.md",
