@@ -22,8 +22,8 @@ async fn main() -> Result<(), BoxError> {
         let folder = tempfile::tempdir()?;
         let scheduler = Scheduler::new(Store::open(folder.path().join("store.db")).await?);
         let figures = match name {
-            "fire" => due_together(&scheduler, 1_000, 10, Duration::from_secs(1)).await?,
-            "burst" => due_together(&scheduler, 10_000, 1, Duration::from_secs(10)).await?,
+            "fire" => due_together(&scheduler, 1_000, 10, Duration::from_secs(2)).await?,
+            "burst" => due_together(&scheduler, 10_000, 1, Duration::from_secs(20)).await?,
             _ => idle(&scheduler, 100_000, Duration::from_secs(20)).await?,
         };
         println!("{}", json!({ name: figures }));
@@ -34,7 +34,7 @@ async fn main() -> Result<(), BoxError> {
 
 /// Empty jobs that are all due at one instant, `rounds` times.
 async fn due_together(scheduler: &Scheduler, count: u32, rounds: u32, gap: Duration) -> Result<Value, BoxError> {
-    let (lead, began) = (Duration::from_secs(3), Instant::now());
+    let (lead, began) = (Duration::from_secs(2) + Duration::from_millis(count.into()), Instant::now());
     let jobs = register(scheduler, count, Timestamp::now() + lead, gap).await?;
     let quiet = lead.checked_sub(began.elapsed()).ok_or("the jobs were due before they were all registered")?;
     let before = cpu_time()?;
