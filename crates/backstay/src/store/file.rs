@@ -152,10 +152,12 @@ fn prepare(connection: &mut Connection, settings: &StoreBuilder) -> Outcome<()> 
 }
 
 fn migrate(connection: &mut Connection) -> Outcome<()> {
-    let migrations = Migrations::from_slice(VERSIONS);
-    // The version is read before the lock is taken, so a process that loses a race to migrate fails once.
-    migrations.to_latest(connection).or_else(|_| migrations.to_latest(connection)).map_err(|error| match error {
-        rusqlite_migration::Error::RusqliteError { err, .. } => err.into(),
-        other => storage("its format cannot be brought up to date").with_source(other).into(),
-    })
+    let mut attempt = || {
+        Migrations::from_slice(VERSIONS).to_latest(connection).map_err(|error| match error {
+            rusqlite_migration::Error::RusqliteError { err, .. } => Fault::from(err),
+            other => storage("its format cannot be brought up to date").with_source(other).into(),
+        })
+    };
+    // The version is read before the lock is taken, so a process that gets the lock second fails once.
+    attempt().or_else(|fault| if fault.is_busy() { Err(fault) } else { attempt() })
 }
