@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ToSql};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -62,9 +63,9 @@ impl Store {
         tokio::spawn(async move {
             lost.run_until_cancelled(heartbeat(&store, owner, length, renewed)).await;
             drop(guard);
-            if let Some(store) = store.upgrade().map(Store) {
-                drop(store.write(move |tx| owner.resign(tx)));
-            }
+            let resigned = store.upgrade().map(|store| Store(store).write(move |tx| owner.resign(tx)));
+            // If this fails, the row expires by itself.
+            drop(OptionFuture::from(resigned).await);
         });
         Ok(lease)
     }

@@ -102,6 +102,7 @@ impl Store {
     }
 
     /// Whether `other` is a clone of this store.
+    #[cfg(feature = "schedule")]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

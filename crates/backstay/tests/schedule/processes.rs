@@ -198,6 +198,16 @@ fn shutdown_lets_an_attempt_finish_or_hands_it_over_at_once() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_store_that_shuts_down_starts_no_more_fires() {
+    let rig = Rig::new();
+    let job = every_minute(&rig, false, 10).await;
+    pass(61).await;
+    rig.store().shutdown(secs(30)).await.unwrap();
+    pass(100).await;
+    assert_eq!((outline(&job).await, job.has_ended()), (vec![(60, Succeeded, 1)], true));
+}
+
 #[test]
 fn a_back_off_goes_on_after_a_restart_even_if_the_closure_is_not_idempotent() {
     let folder = tempdir().unwrap();

@@ -38,6 +38,10 @@ pub(super) async fn run(engine: Arc<Engine>) {
             seen = poll(&engine, seen).await;
             next_poll = Instant::now() + POLL;
         }
+        if engine.store.is_shutting_down() {
+            // A fire claimed now could not run here, and would be kept from a process that can. The store bounds the runs.
+            engine.jobs().into_iter().for_each(|job| drop(engine.stop(job, Ending::Release, Duration::MAX)));
+        }
         let now = engine.store.clock().now();
         let Some((batch, next_wake)) = take_due(&engine, now) else { return };
         if batch.is_empty() {
