@@ -13,7 +13,7 @@ have cargo || die "install Rust first: https://rustup.rs"
 on_exit stop_jobs
 
 say "building backstay; the first build takes a few minutes"
-interruptible cargo build --quiet -p backstay-cli
+cargo build --quiet -p backstay-cli
 
 question='Where is order 7? Use the find_order tool.'
 run=("$target/debug/backstay" run --config examples/quickstart/backstay.toml)
