@@ -13,6 +13,8 @@ use crate::console::Console;
 pub enum Failure {
     /// The work failed. With `--json`, `fields` stand beside `error`.
     Work { error: Error, fields: JsonObject },
+    /// The command has said all there is to say. The code gives the exit status.
+    Reported(ErrorCode),
     /// Standard output cannot be written.
     Output(io::Error),
 }
@@ -35,6 +37,7 @@ impl Failure {
     /// Tells the user, and gives the exit status.
     pub fn report(self, console: &Console) -> ExitCode {
         match self {
+            Self::Reported(code) => ExitCode::from(exit_status(code)),
             // The reader has seen enough. A shell gives the same status to a program that SIGPIPE ends.
             Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
             Self::Output(error) => {
@@ -85,6 +88,7 @@ fn advice(error: &Error) -> Option<String> {
     let advice = match error.code {
         // These come from an MCP server, whose message names the setting to check.
         ErrorCode::AuthFailed | ErrorCode::Timeout | ErrorCode::Transport if error.provider.is_none() => return None,
+        ErrorCode::InvalidRequest if error.provider.is_none() => return None,
         ErrorCode::AuthFailed => "set the key's variable to a valid key; --api-key-env or api_key_env names another",
         ErrorCode::RateLimited => "try again later, or set requests_per_minute or fallbacks in the manifest",
         ErrorCode::QuotaExceeded => "add credit at the provider or wait for the quota to renew; a retry will not help",
@@ -104,7 +108,9 @@ fn advice(error: &Error) -> Option<String> {
         ErrorCode::MaxStepsExceeded => "raise max_steps, or look at the calls above for a loop",
         ErrorCode::BudgetExceeded => "raise the agent's budget in the manifest, or ask for less",
         ErrorCode::UnsupportedOperation => "choose a provider that has this operation",
-        ErrorCode::Storage => "check the store's path and permissions, and the free disk",
+        ErrorCode::Storage => {
+            "check the store's path and permissions, the free disk, and that no process on it is frozen"
+        }
         _ => return None,
     };
     Some(advice.to_owned())

@@ -1,6 +1,6 @@
 //! Flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backstay::call::ReasoningEffort;
@@ -16,11 +16,15 @@ use crate::settings::{Bounds, EFFORTS, Sampling, positive_duration};
 #[derive(Clone, Debug, clap::Args)]
 pub struct ManifestFlags {
     /// The manifest
-    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_PATH)]
+    #[arg(long, short, value_name = "FILE", default_value = DEFAULT_PATH, global = true)]
     config: PathBuf,
 }
 
 impl ManifestFlags {
+    pub fn path(&self) -> &Path {
+        &self.config
+    }
+
     pub fn load(&self) -> Result<Manifest> {
         Manifest::load(&self.config)
     }

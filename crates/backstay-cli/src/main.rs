@@ -11,6 +11,7 @@ mod manifest;
 mod model;
 mod settings;
 mod signal;
+mod storage;
 mod variables;
 
 use std::process::ExitCode;

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::console::{Console, text};
 use crate::failure::{Outcome, configuration};
 use crate::flags::ManifestFlags;
-use crate::manifest::{AgentSpec, Assembly};
+use crate::manifest::{AgentSpec, Assembly, in_section};
 use crate::model::Model;
 use crate::signal;
 use crate::variables::Variables;
@@ -47,6 +47,9 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         for (name, spec) in &manifest.agents {
             reports.push(Report::of(name, spec, &assembly.agent(name).await?));
         }
+        for (name, job) in &manifest.jobs {
+            job.commands(&variables).map_err(|error| in_section("jobs", name, error))?;
+        }
         Ok(reports)
     };
     let agents = signal::unless_cancelled(&signal::cancellation_token()?, reports).await;
@@ -59,10 +62,16 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
 
     let path = manifest.path.display().to_string();
     if console.wants_json() {
-        return console.json(&json!({ "manifest": path, "agents": agents, "warnings": warnings }));
+        let jobs = manifest.jobs.iter();
+        let jobs: Vec<_> =
+            jobs.map(|(name, job)| json!({ "name": name, "agent": job.agent, "schedule": job.schedule })).collect();
+        return console.json(&json!({ "manifest": path, "agents": agents, "jobs": jobs, "warnings": warnings }));
     }
     console.line(&format!("{path} is valid{}", if agents.is_empty() { ", and has no agents" } else { "" }))?;
     agents.iter().flat_map(Report::lines).try_for_each(|line| console.line(&line))?;
+    for (name, job) in &manifest.jobs {
+        console.line(&format!("\njob {name}: {}, {}", job.agent, job.schedule.trigger))?;
+    }
     warnings.iter().for_each(|warning| console.warn(&format!("warning: {warning}")));
     Ok(())
 }

@@ -6,7 +6,12 @@ mod config;
 mod cron;
 mod embed;
 mod init;
+mod jobs;
 mod run;
+mod runs;
+mod serve;
+
+use tokio::runtime::Builder;
 
 use crate::console::Console;
 use crate::failure::{Outcome, configuration};
@@ -23,6 +28,12 @@ pub enum Command {
     Config(config::Args),
     /// Run an agent from the manifest
     Run(run::Args),
+    /// List, inspect, decide on and continue stored runs
+    Runs(runs::Args),
+    /// Run the manifest's jobs, continue unfinished runs, and serve the API and dashboard
+    Serve(serve::Args),
+    /// List, pause and trigger scheduled jobs, and show their history
+    Jobs(jobs::Args),
     /// Show when a cron expression fires
     Cron(cron::Args),
     /// Print a completion script for a shell
@@ -37,6 +48,9 @@ impl Command {
             Self::Init(args) => init::run(args, console),
             Self::Config(args) => block_on(config::run(args, console)),
             Self::Run(args) => block_on(run::run(args, console)),
+            Self::Runs(args) => block_on(runs::run(args, console)),
+            Self::Serve(args) => block_on_with(Builder::new_multi_thread(), serve::run(args, console)),
+            Self::Jobs(args) => block_on(jobs::run(args, console)),
             Self::Cron(args) => cron::run(&args, console),
             Self::Completions(args) => completions::run(&args, console),
         }
@@ -45,7 +59,11 @@ impl Command {
 
 /// One thread is enough for work that mostly waits, and starts soonest.
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    block_on_with(Builder::new_current_thread(), command)
+}
+
+fn block_on_with(mut builder: Builder, command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|error| configuration(format!("cannot start the runtime: {error}")))?;
     let outcome = runtime.block_on(command);
     // Dropping the runtime would wait for a DNS look-up that a time-out has given up on.

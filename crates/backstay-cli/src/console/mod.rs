@@ -3,6 +3,7 @@
 mod progress;
 mod question;
 mod run;
+mod table;
 pub mod text;
 
 use std::io::{self, IsTerminal, Write};
@@ -56,6 +57,11 @@ impl Console {
         self.json
     }
 
+    /// Whether progress is unwanted.
+    pub fn is_quiet(&self) -> bool {
+        self.quiet
+    }
+
     /// Whether a person reads the answer as it comes.
     pub fn is_live(&self) -> bool {
         self.live
@@ -107,6 +113,11 @@ impl Console {
     /// Prints a line of progress about something that went wrong.
     pub fn warn(&self, text: &str) {
         self.progress(WARNING, text);
+    }
+
+    /// Prints to standard error what `--quiet` must not hide.
+    pub fn tell(&self, text: &str) {
+        self.aside(&format!("{}\n", printable(text)));
     }
 
     /// Prints a failure, what explains it and what to do about it.

@@ -46,6 +46,22 @@ fn escape(text: &str, unsafe_to_show: fn(char) -> bool) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// `word` as a shell reads it back, for a command that the user may paste.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@+,".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Such as "1 step" and "2 steps".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// An instant in UTC, to the second.
+pub fn time(instant: jiff::Timestamp) -> String {
+    format!("{instant:.0}")
+}
+
 /// A measured time, rounded for reading.
 pub fn elapsed(time: Duration) -> String {
     if time < Duration::from_secs(1) {

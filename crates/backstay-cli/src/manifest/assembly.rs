@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use backstay::agent::AgentBuilder;
 use backstay::tool::mcp::McpServer;
 use backstay::tool::{Tool, tool};
-use backstay::{Agent, Error, Result};
+use backstay::{Agent, Error, Result, Store};
 
 use super::mcp::ServerSpec;
 use super::tool::{Action, ToolSpec};
@@ -14,6 +14,7 @@ use crate::console::Console;
 use crate::console::text::one_line;
 use crate::failure::configuration;
 use crate::model::Clients;
+use crate::settings::Set;
 use crate::variables::Variables;
 
 /// How deep agents may be one another's tools.
@@ -24,6 +25,7 @@ pub struct Assembly<'a> {
     manifest: &'a Manifest,
     console: &'a Console,
     variables: &'a Variables,
+    store: Option<Store>,
     clients: Clients<'a>,
     tools: HashMap<&'a str, Tool>,
     servers: HashMap<&'a str, McpServer>,
@@ -39,11 +41,17 @@ impl<'a> Assembly<'a> {
             manifest,
             console,
             variables,
+            store: None,
             clients,
             tools: HashMap::new(),
             servers: HashMap::new(),
             callers: Vec::new(),
         }
+    }
+
+    /// Makes the runs of every agent durable, those of sub-agents too.
+    pub fn with_store(self, store: &Store) -> Self {
+        Self { store: Some(store.clone()), ..self }
     }
 
     /// The agent of that name.
@@ -76,10 +84,16 @@ impl<'a> Assembly<'a> {
         futures_util::future::join_all(self.servers.values().map(McpServer::close)).await;
     }
 
+    /// Leaves the stopping of the servers to the caller.
+    pub fn into_servers(self) -> Vec<McpServer> {
+        self.servers.into_values().collect()
+    }
+
     async fn builder(&mut self, name: &str, spec: &AgentSpec) -> Result<AgentBuilder> {
         let client = self.clients.of(&spec.model, &spec.fallbacks)?;
         let sub_agent = (self.callers.len() > 1).then_some(name);
-        let mut builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
+        let builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
+        let mut builder = builder.set(self.store.clone(), AgentBuilder::store);
         let own: Vec<_> = spec.tools.iter().filter_map(|name| self.manifest.tools.get_key_value(name)).collect();
         // Only a running server can say whether an upstream is one of its tools.
         let links_are_unknown = self.variables.is_checking()
@@ -136,7 +150,7 @@ impl<'a> Assembly<'a> {
 }
 
 /// Says which section an error is about, unless an inner one has.
-fn in_section(kind: &str, name: &str, mut error: Error) -> Error {
+pub fn in_section(kind: &str, name: &str, mut error: Error) -> Error {
     if !error.message.starts_with('[') {
         error.message = format!("[{kind}.{name}]: {}", error.message);
     }

@@ -1,4 +1,4 @@
-//! The manifest: agents, their tools and MCP servers, in TOML.
+//! The manifest: agents, their tools, MCP servers and jobs, in TOML.
 //!
 //! Loading checks all that the file alone can show. [`Assembly`] then reads variables and starts servers, for just the
 //! agents that a command needs. Each kind of section has a module with its `read`.
@@ -6,6 +6,7 @@
 mod agent;
 mod assembly;
 mod command;
+mod job;
 mod mcp;
 mod model;
 mod table;
@@ -18,7 +19,8 @@ use backstay::Result;
 use toml::de::DeTable;
 
 pub use agent::AgentSpec;
-pub use assembly::Assembly;
+pub use assembly::{Assembly, in_section};
+pub use job::{Hook, JobSpec};
 use mcp::ServerSpec;
 use table::{Problems, Table, nearest};
 use tool::ToolSpec;
@@ -34,6 +36,7 @@ pub const DEFAULT_PATH: &str = "backstay.toml";
 pub struct Manifest {
     pub path: PathBuf,
     pub agents: BTreeMap<String, AgentSpec>,
+    pub jobs: BTreeMap<String, JobSpec>,
     tools: BTreeMap<String, ToolSpec>,
     servers: BTreeMap<String, ServerSpec>,
 }
@@ -86,15 +89,18 @@ impl Manifest {
         self.agents.get(name).ok_or_else(|| configuration(format!("{}: {}", self.path.display(), missing())))
     }
 
-    /// A line for each tool or server whose program cannot be started on this machine.
+    /// A line for each tool, server or hook whose program cannot be started on this machine.
     pub fn missing_programs(&self) -> Vec<String> {
         let tools = self.tools.iter().filter_map(|(name, tool)| match &tool.action {
             Some(tool::Action::Command { command, .. }) => Some(("tools", name, command)),
             _ => None,
         });
         let servers = self.servers.iter().filter_map(|(name, server)| Some(("mcp", name, server.command.as_ref()?)));
+        let hooks =
+            self.jobs.iter().flat_map(|(name, job)| job.hooks.iter().map(move |(_, hook)| ("jobs", name, hook)));
         tools
             .chain(servers)
+            .chain(hooks)
             .filter_map(|(kind, name, command)| Some(format!("[{kind}.{name}]: {}", command.fault()?)))
             .collect()
     }
@@ -102,9 +108,11 @@ impl Manifest {
     fn read(top: &mut Table<'_>, path: &Path, folder: PathBuf) -> Self {
         let names = |section| Names { section, names: top.names(section) };
         let scope = Scope { folder, agents: names("agents"), tools: names("tools"), servers: names("mcp") };
+        JobSpec::check_names(top);
         Self {
             path: path.to_owned(),
             agents: top.named("agents", |table| AgentSpec::read(table, &scope)),
+            jobs: top.named("jobs", |table| JobSpec::read(table, &scope)),
             tools: top.named("tools", |table| ToolSpec::read(table, &scope)),
             servers: top.named("mcp", |table| ServerSpec::read(table, &scope)),
         }

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use backstay::model::JsonObject;
+use backstay::policy::parse_duration;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde_json::Value;
 use toml::Spanned;
@@ -29,6 +30,7 @@ impl Problems {
     pub fn describe(self, file: impl Display, text: &str) -> Option<String> {
         let mut problems = self.0.into_inner();
         problems.sort_by_key(|&(at, _)| at);
+        problems.dedup();
         let line = |at: usize| 1 + text.bytes().take(at).filter(|&byte| byte == b'\n').count();
         let shown =
             problems.iter().take(Self::MOST).map(|(at, problem)| format!("{file}, line {}: {problem}", line(*at)));
@@ -134,6 +136,14 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// A time that may be zero.
+    pub fn duration_or_zero(&mut self, key: &'static str) -> Option<Duration> {
+        self.parse(key, |value: Value| {
+            parse_duration(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+                .map_err(|error| error.message.clone())
+        })
+    }
+
     /// One of some words, in any letter case.
     pub fn choice<T: Clone>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
         self.parse(key, |word: String| {
@@ -198,6 +208,11 @@ impl<'a> Table<'a> {
     pub fn reject(&self, key: &str, problem: impl Display) {
         let at = self.entries.get(key).map_or(self.at, |value| value.span().start);
         self.problems.add(at, format_args!("{}: {problem}", self.path_of(key)));
+    }
+
+    /// Notes a problem with the table as a whole.
+    pub fn reject_all(&self, problem: impl Display) {
+        self.problems.add(self.at, format_args!("{}: {problem}", self.path));
     }
 
     fn entry(&mut self, key: &'static str) -> Option<&'a Spanned<DeValue<'a>>> {

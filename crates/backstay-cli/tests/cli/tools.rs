@@ -65,7 +65,7 @@ async fn without_a_terminal_a_call_that_needs_approval_does_not_run() {
         let ran = run(project.command(&RUN).stdin(std::fs::File::open(project.path("yes")).unwrap())).await;
         assert_eq!((ran.status == 0, project.read("paid").is_some()), (runs, runs), "{ran:?}");
         if !runs {
-            assert_contains(&ran.refusal(), &["`pay`", "approval", "terminal"]);
+            assert_eq!(ran.json(75)["pending"][0]["call"]["name"], "pay");
         }
     }
 }

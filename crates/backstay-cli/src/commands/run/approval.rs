@@ -1,28 +1,33 @@
 //! Asks the person at the terminal about the calls that a run waits on.
 
 use backstay::agent::{Decision, PendingCall, SuspendedRun};
-use backstay::{CancellationToken, Error, ErrorCode, Result};
+use backstay::{CancellationToken, Error, ErrorCode, Result, Store};
 use jiff::Timestamp;
 
 use crate::console::{Console, text};
-use crate::failure::configuration;
+
+/// Who is taken to decide.
+pub fn person() -> String {
+    let named = |variable| std::env::var(variable).ok().filter(|name| !name.is_empty());
+    ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(named).unwrap_or_else(|| "terminal".to_owned())
+}
 
 /// Decides on each pending call, or on none once `approval_timeout` has passed, which resuming then reports.
-pub async fn decide(run: &mut SuspendedRun, console: &Console, token: &CancellationToken) -> Result<()> {
-    let person = std::env::var("USER").unwrap_or_else(|_| "terminal".to_owned());
+pub async fn decide(run: &SuspendedRun, store: &Store, console: &Console, token: &CancellationToken) -> Result<()> {
     for pending in run.pending() {
-        if !console.can_ask() {
-            let name = &pending.call.name;
-            return Err(configuration(format!(
-                "`{name}` needs a person's approval and was not run, as there is no terminal to ask in"
-            )));
-        }
         let left = run.expires_at().and_then(|end| end.duration_since(Timestamp::now()).try_into().ok());
         let answer = tokio::time::timeout(left.unwrap_or_default(), ask(&pending, console));
         match token.run_until_cancelled(answer).await {
-            Some(Ok(Some(decision))) => run.decide(&pending.id, decision, &person)?,
+            Some(Ok(Some(decision))) => match store.decide(run.run_id(), &pending.id, decision, &person()).await {
+                // Somebody else was first.
+                Err(error) if error.code == ErrorCode::InvalidRequest => {
+                    console.tell(&format!("That answer does not count: {}", error.message));
+                }
+                decided => decided?,
+            },
             Some(Err(_)) => return Ok(()),
             None | Some(Ok(None)) => {
+                store.cancel(run.run_id()).await?;
                 let message = format!("cancelled at the question; `{}` was not run", pending.call.name);
                 return Err(Error::new(ErrorCode::Cancelled, message));
             }

@@ -1,0 +1,78 @@
+//! Prints how a run ended, wherever it ran.
+
+use std::time::Duration;
+
+use backstay::agent::{AgentRun, PendingCall, WaitReason};
+use backstay::model::JsonObject;
+use backstay::{Error, ErrorCode};
+use serde_json::json;
+
+use crate::console::{Console, text};
+use crate::failure::{Failure, Outcome};
+use crate::storage::StoreFlags;
+
+/// `shown` says that the answer has been printed as it came.
+pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -> Outcome {
+    if console.wants_json() {
+        let mut report = json!({
+            "run_id": run.run_id,
+            "status": "succeeded",
+            "output_text": run.output_text,
+            "steps": run.steps,
+            "usage": run.usage_total,
+        });
+        if let (Some(report), Some(object)) = (report.as_object_mut(), run.object) {
+            report.insert("object".into(), object);
+        }
+        return console.json(&report);
+    }
+    match &run.object {
+        Some(object) => console.json(object)?,
+        None => console.line(if shown { "" } else { &run.output_text })?,
+    }
+    let steps = text::count(run.steps.into(), "step");
+    console.note(&format!("{steps} · {} · {}", text::spent(&run.usage_total), text::elapsed(took)));
+    Ok(())
+}
+
+pub fn waiting(run_id: &str, pending: &[PendingCall], flags: &StoreFlags, console: &Console) -> Outcome {
+    console.tell(&format!("The run {run_id} waits for a person.\n{}", choices(run_id, pending, flags)));
+    if console.wants_json() {
+        console.json(&json!({ "run_id": run_id, "status": "waiting", "pending": pending }))?;
+    }
+    Err(Failure::Reported(ErrorCode::Waiting))
+}
+
+pub fn failed(error: Error, run_id: Option<String>) -> Failure {
+    let mut fields = JsonObject::from_iter([("run_id".into(), json!(run_id)), ("status".into(), json!("failed"))]);
+    if let Some(so_far) = error.partial_run() {
+        fields.extend([("steps".into(), json!(so_far.steps)), ("usage".into(), json!(so_far.usage_total))]);
+    }
+    Failure::Work { error, fields }
+}
+
+/// Each call in full, why it waits, and the commands that decide on it.
+pub fn choices(run_id: &str, pending: &[PendingCall], flags: &StoreFlags) -> String {
+    let describe = |pending: &PendingCall| {
+        let command =
+            |verb, more: &[&str]| flags.command(&[&["runs", verb, run_id, "--call", &pending.id], more].concat());
+        let commands = match pending.reason {
+            WaitReason::Approval => vec![command("approve", &[]), command("deny", &[])],
+            _ => {
+                vec![command("resolve", &["--rerun"]), command("resolve", &["--result", "TEXT"]), command("deny", &[])]
+            }
+        };
+        let (name, arguments) = (text::one_line(&pending.call.name, 200), pending.call.arguments.to_string());
+        format!("{name} {} {}:\n  {}", text::printable_json(&arguments), why(pending.reason), commands.join("\n  "))
+    };
+    pending.iter().map(describe).collect::<Vec<_>>().join("\n")
+}
+
+/// Follows the call's name.
+pub fn why(reason: WaitReason) -> &'static str {
+    match reason {
+        WaitReason::Approval => "needs approval",
+        WaitReason::UnknownOutcome => "started and gave no answer, so it may have had its effect",
+        _ => "was called before its tool was changed or removed",
+    }
+}

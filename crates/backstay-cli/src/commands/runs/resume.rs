@@ -1,0 +1,61 @@
+//! `backstay runs resume`: continues a stored run in this process.
+
+use std::time::Instant;
+
+use backstay::agent::AgentBuilder;
+use backstay::{Result, Store};
+
+use crate::commands::run::drive::{Driven, Driver};
+use crate::commands::run::{conclude, report};
+use crate::console::Console;
+use crate::failure::Outcome;
+use crate::flags::BoundFlags;
+use crate::manifest::Assembly;
+use crate::settings::{Set, apply_bounds};
+use crate::signal;
+use crate::storage::StoreFlags;
+use crate::variables::Variables;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "Resume")]
+pub struct Args {
+    /// The run's id
+    id: String,
+    /// The cap on model calls, those so far included
+    #[arg(long, value_name = "N")]
+    max_steps: Option<u32>,
+    /// Wait for each whole reply, also in a terminal
+    #[arg(long)]
+    no_stream: bool,
+    #[command(flatten)]
+    bounds: BoundFlags,
+}
+
+pub async fn run(args: Args, store: &Store, flags: &StoreFlags, console: &Console) -> Outcome {
+    let (started, id) = (Instant::now(), args.id.clone());
+    let driven = resume(args, store, flags, console).await.map_err(|error| report::failed(error, Some(id)))?;
+    conclude(driven, started, flags, console)
+}
+
+async fn resume(args: Args, store: &Store, flags: &StoreFlags, console: &Console) -> Result<Driven> {
+    let stored = super::find(store, &args.id).await?;
+    let manifest = flags.manifest.load()?;
+    let (name, spec) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
+    let has_schema = stored.log.records().iter().any(|record| record.body.output_schema.is_some());
+    let streams = console.is_live() && !args.no_stream && !has_schema && !spec.answers_in_json();
+
+    let token = &signal::cancellation_token()?;
+    let with_flags = |builder: AgentBuilder| {
+        let builder = apply_bounds!(builder, args.bounds.into());
+        builder.set(args.max_steps, AgentBuilder::max_steps).cancellation_token(token.clone())
+    };
+    let variables = Variables::default();
+    let mut assembly = Assembly::new(&manifest, console, &variables).with_store(store);
+    let driven = async {
+        let agent = &signal::unless_cancelled(token, assembly.agent_with(name, spec, with_flags)).await?;
+        Driver { agent, store, flags, console, token, streams }.drive(agent.resume(args.id)).await
+    }
+    .await;
+    assembly.close().await;
+    driven
+}

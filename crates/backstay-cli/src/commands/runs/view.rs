@@ -1,0 +1,185 @@
+//! What `runs` prints. Nothing here reads a store.
+
+use backstay::agent::PendingCall;
+use backstay::agent::driver::{Entry, Record};
+use backstay::model::{Message, ResultStatus};
+use backstay::store::{RunSummary, StoredRun, StoredStatus};
+use backstay::{Decision, Outcome as RunOutcome};
+use serde_json::{Value, json};
+
+use super::decide::Ruling;
+use crate::commands::run::report::choices;
+use crate::console::Console;
+use crate::console::text::{self, one_line};
+use crate::failure::Outcome;
+use crate::storage::StoreFlags;
+
+/// How much of a message the timeline shows. `--json` has the whole.
+const WIDTH: usize = 160;
+
+pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> Outcome {
+    let next = runs.last().filter(|_| has_more).map(|run| run.run_id.as_str());
+    if console.wants_json() {
+        return console.json(&json!({ "runs": runs, "next": next }));
+    }
+    let row = |run: &RunSummary| {
+        let (status, started) = (status(run).to_owned(), text::time(run.created_at));
+        [run.run_id.clone(), run.agent.clone(), status, started, run.steps.to_string(), one_line(&run.title, 50)]
+    };
+    console.table(["RUN", "AGENT", "STATUS", "STARTED", "STEPS", "PROMPT"], runs.iter().map(row))?;
+    if let Some(next) = next {
+        console.note(&format!("There are older runs: add --before {}", text::shell_word(next)));
+    }
+    Ok(())
+}
+
+pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
+    let StoredRun { summary, log, .. } = run;
+    let answer = match log.outcome(&summary.run_id) {
+        Some(Ok(RunOutcome::Finished(answer))) => Some(answer),
+        _ => None,
+    };
+    let pending = log.pending();
+    if console.wants_json() {
+        let mut report = json!(summary);
+        let details = [
+            ("output_text", json!(answer.as_ref().map(|answer| &answer.output_text))),
+            ("object", json!(answer.as_ref().map(|answer| &answer.object))),
+            ("error", json!(summary.error.as_ref().map(|brief| log.error().unwrap_or(brief).to_json()))),
+            ("pending", json!(pending)),
+            ("decisions", decisions(log.records())),
+            ("transcript", log.records().iter().flat_map(|record| &record.body.messages).map(|it| json!(it)).collect()),
+        ];
+        report
+            .as_object_mut()
+            .into_iter()
+            .for_each(|it| it.extend(details.clone().map(|(key, value)| (key.into(), value))));
+        return console.json(&report);
+    }
+    let steps = text::count(summary.steps.into(), "step");
+    let (id, spent) = (&summary.run_id, text::spent(&summary.usage));
+    let mut lines = vec![format!("{id} · {} · {} · {steps} · {spent}\n", summary.agent, status(summary))];
+    for record in log.records() {
+        lines.extend(happenings(record).iter().map(|line| format!("{}  {line}", text::time(record.at))));
+    }
+    lines.extend(answer.map(|answer| format!("\n{}", answer.output_text)));
+    if !pending.is_empty() {
+        let until = summary.expires_at.map(|at| format!(" until {}", text::time(at))).unwrap_or_default();
+        lines.push(format!("\nIt waits for a person{until}.\n{}", choices(id, &pending, flags)));
+    }
+    console.line(&lines.join("\n"))
+}
+
+pub fn decided(
+    ruling: &Ruling,
+    calls: &[PendingCall],
+    run: &StoredRun,
+    is_served: bool,
+    flags: &StoreFlags,
+    console: &Console,
+) -> Outcome {
+    let (id, by, pending) = (ruling.run_id(), ruling.by(), run.log.pending());
+    let next = if !pending.is_empty() {
+        format!("The run still waits.\n{}", choices(id, &pending, flags))
+    } else if is_served {
+        format!(
+            "The running `backstay serve` continues the run. To follow it: {}",
+            flags.command(&["runs", "show", id])
+        )
+    } else {
+        format!("No `backstay serve` is running. To continue the run: {}", flags.command(&["runs", "resume", id]))
+    };
+    if console.wants_json() {
+        console.note(&next);
+        return console.json(&json!({
+            "run_id": id,
+            "status": run.summary.status,
+            "decided": calls,
+            "by": by,
+            "pending": pending,
+            "served": is_served,
+        }));
+    }
+    for PendingCall { call, .. } in calls {
+        let (name, arguments) = (one_line(&call.name, WIDTH), one_line(&call.arguments.to_string(), WIDTH));
+        console.line(&format!("{name} {arguments}: {}", verdict(&ruling.decision, &by)))?;
+    }
+    console.line(&next)
+}
+
+pub fn cancelled(id: &str, status: StoredStatus, console: &Console) -> Outcome {
+    if console.wants_json() {
+        return console.json(&json!({ "run_id": id, "status": status }));
+    }
+    console.line(&match status {
+        StoredStatus::Cancelled => format!("The run {id} is cancelled."),
+        StoredStatus::Running | StoredStatus::Waiting => {
+            format!("The run {id} will start nothing more. The process that has it has yet to answer.")
+        }
+        _ => format!("The run {id} {} before it could be stopped.", status.name()),
+    })
+}
+
+pub fn pruned(count: usize, console: &Console) -> Outcome {
+    if console.wants_json() {
+        return console.json(&json!({ "deleted": count }));
+    }
+    console.line(&format!("Deleted {}.", text::count(count as u64, "run")))
+}
+
+fn status(run: &RunSummary) -> &'static str {
+    if run.status == StoredStatus::Running && !run.attended { "unattended" } else { run.status.name() }
+}
+
+fn decisions(records: &[Record]) -> Value {
+    let (mut calls, mut decisions) = (Vec::new(), Vec::new());
+    for Record { entry, at, body, .. } in records {
+        match entry {
+            Entry::Replied(_) => calls = body.messages.iter().flat_map(Message::tool_calls).collect(),
+            Entry::Decided(position, _) => decisions.push(
+                json!({ "at": at, "by": body.decided_by, "call": calls.get(*position), "decision": body.decision }),
+            ),
+            _ => {}
+        }
+    }
+    decisions.into()
+}
+
+/// A record's lines in the timeline.
+fn happenings(record: &Record) -> Vec<String> {
+    let Record { entry, body, .. } = record;
+    let mut lines = Vec::new();
+    for message in &body.messages {
+        let (speaker, said) = (if matches!(entry, Entry::Replied(_)) { "model" } else { "prompt" }, message.text());
+        lines.extend((!said.is_empty()).then(|| format!("{speaker}: {}", one_line(&said, WIDTH))));
+        lines.extend(message.tool_calls().map(|call| one_line(&format!("→ {} {}", call.name, call.arguments), WIDTH)));
+        lines.extend(message.tool_results().map(|result| {
+            let sign = match result.status {
+                ResultStatus::Ok => '←',
+                ResultStatus::Failed => '✗',
+                _ => '?',
+            };
+            one_line(&format!("{sign} {} {}", result.name, result.content), WIDTH)
+        }));
+    }
+    lines.extend(match entry {
+        Entry::Suspended(_) => Some("waits for a person".to_owned()),
+        Entry::Resumed { .. } => Some("resumed".to_owned()),
+        Entry::Decided(..) => body.decision.as_ref().map(|it| verdict(it, body.decided_by.as_deref().unwrap_or("?"))),
+        Entry::Failed => body.error.as_ref().map(|error| one_line(&error.to_string(), 4 * WIDTH)),
+        _ => None,
+    });
+    lines
+}
+
+fn verdict(decision: &Decision, by: &str) -> String {
+    let line = match decision {
+        Decision::Approve => format!("approved by {by}"),
+        Decision::Edit { arguments } => format!("approved by {by}, with the arguments {arguments}"),
+        Decision::Deny { reason } if reason.is_empty() => format!("denied by {by}"),
+        Decision::Deny { reason } => format!("denied by {by}: {reason}"),
+        Decision::Supply { result } => format!("answered by {by} with {result}"),
+        _ => format!("to be run again, says {by}"),
+    };
+    one_line(&line, 2 * WIDTH)
+}

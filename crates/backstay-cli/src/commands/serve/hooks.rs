@@ -1,0 +1,70 @@
+//! Runs a job's `on_error` and its other commands.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstay::schedule::{ForAgent, JobBuilder, RunRecord};
+use backstay::tool::Command;
+use backstay::{CancellationToken, Result};
+use tokio::runtime::Handle;
+use tokio::sync::RwLock;
+
+use super::log::{Level, Log};
+use crate::console::text;
+use crate::manifest::{Hook, JobSpec};
+use crate::variables::Variables;
+
+#[derive(Clone)]
+pub struct Hooks {
+    log: Log,
+    halt: CancellationToken,
+    /// Each running command reads it.
+    running: Arc<RwLock<()>>,
+}
+
+impl Hooks {
+    pub fn new(log: Log) -> Self {
+        Self { log, halt: CancellationToken::new(), running: Arc::default() }
+    }
+
+    pub fn attach(
+        &self,
+        job: JobBuilder<ForAgent>,
+        spec: &JobSpec,
+        variables: &Variables,
+    ) -> Result<JobBuilder<ForAgent>> {
+        // Every failure is logged from the job's events. With no callback, the library would log it again.
+        let mut job = job.on_error(|_| {});
+        for (hook, command) in spec.commands(variables)? {
+            let (hooks, runtime, limit) = (self.clone(), Handle::current(), spec.hook_timeout);
+            let call = move |record: &RunRecord| runtime.block_on(hooks.run(hook, &command, record, limit));
+            job = match hook {
+                Hook::Fire => job.on_fire(call),
+                Hook::Success => job.on_success(call),
+                Hook::Error => job.on_error(call),
+                Hook::Skip => job.on_skip(call),
+                Hook::Waiting => job.on_waiting(call),
+            };
+        }
+        Ok(job)
+    }
+
+    /// Ends the commands that are still running.
+    pub async fn halt(&self) {
+        self.halt.cancel();
+        drop(self.running.write().await);
+    }
+
+    async fn run(&self, hook: Hook, command: &Command, record: &RunRecord, limit: Duration) {
+        let _running = self.running.read().await;
+        let input = serde_json::json!(record);
+        let run = async { tokio::time::timeout(limit, command.run(&input)).await };
+        let problem = match self.halt.run_until_cancelled(run).await {
+            Some(Ok(Ok(_))) => return,
+            Some(Ok(Err(error))) => format!("failed: {error}"),
+            Some(Err(_)) => format!("was ended at its hook_timeout of {}", text::span(limit)),
+            None => "was ended, as this process is stopping".to_owned(),
+        };
+        self.log.about(&record.fire_id, Level::Error, "hook_failed", &format!("{} {problem}", hook.key()));
+    }
+}
