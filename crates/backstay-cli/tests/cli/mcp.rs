@@ -37,7 +37,7 @@ async fn a_servers_tools_run_under_the_manifests_policy() {
     let call = |name| Reply::tool_call(name, json!({}));
     let model = Loopback::start([call("files_read"), call("files_wipe")]).await;
     let project = project(&model, "", "approval = true\n[mcp.files.tools.files_read]\napproval = false");
-    assert_contains(&project.run(&RUN).await.refusal(), &["`files_wipe`", "approval"]);
+    assert_eq!(project.run(&RUN).await.json(75)["pending"][0]["call"]["name"], "files_wipe");
     assert_eq!(results_sent(&model), ["contents"]);
     has_ended(&project, "server").await;
     has_ended(&project, "helper").await;
