@@ -39,6 +39,17 @@ python_tools() {
   echo "$*" >"$env/.complete"
 }
 
+# node_project NAME FOLDER: copies the folder's scripts to $cache/NAME, and keeps its package.json's packages there.
+node_project() {
+  local home=$cache/$1
+  have npm || die "npm is needed"
+  mkdir -p "$home"
+  cp "$2"/* "$home"
+  cmp -s "$home/package.json" "$home/.complete" && return
+  interruptible npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$home"
+  cp "$home/package.json" "$home/.complete"
+}
+
 summary=''
 failures=0
 
