@@ -11,7 +11,9 @@ mod run;
 mod runs;
 mod serve;
 
-use tokio::runtime::Builder;
+use std::time::Duration;
+
+use tokio::runtime::{Builder, RuntimeFlavor};
 
 use crate::console::Console;
 use crate::failure::{Outcome, configuration};
@@ -66,7 +68,9 @@ fn block_on_with(mut builder: Builder, command: impl Future<Output = Outcome>) -
     let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|error| configuration(format!("cannot start the runtime: {error}")))?;
     let outcome = runtime.block_on(command);
-    // Dropping the runtime would wait for a DNS look-up that a time-out has given up on.
-    runtime.shutdown_background();
+    // Workers must drop their tasks, which kills the tools, before the process ends. Dropping the runtime would also
+    // wait for a DNS look-up that a time-out has given up on.
+    let has_workers = runtime.handle().runtime_flavor() == RuntimeFlavor::MultiThread;
+    runtime.shutdown_timeout(if has_workers { Duration::from_secs(2) } else { Duration::ZERO });
     outcome
 }

@@ -89,9 +89,13 @@ async fn heartbeat(store: &Weak<Inner>, owner: Owner, length: Duration, mut rene
                 tracing::warn!(%error, "could not renew the store's lease");
                 length / 15
             }
-            _ => return tracing::warn!("lost the store's lease; this process gives up its runs and fires"),
+            _ => return warn_of_loss(),
         };
     }
+}
+
+fn warn_of_loss() {
+    tracing::warn!("lost the store's lease; this process gives up its runs and fires");
 }
 
 impl Tenure {
@@ -122,11 +126,11 @@ impl Lease {
 
     /// The fence. A write for claimed work calls it first, and so commits nothing once the lease is lost.
     pub(crate) fn check(&self, tx: &Tx<'_>) -> Outcome<()> {
-        if self.lost().is_cancelled() || self.owner().term(tx)?.is_none() {
+        if !self.lost().is_cancelled() && self.owner().term(tx)?.is_none() {
+            warn_of_loss();
             self.lost().cancel();
-            return Err(Self::lost_error().into());
         }
-        Ok(())
+        if self.lost().is_cancelled() { Err(Self::lost_error().into()) } else { Ok(()) }
     }
 
     pub(crate) fn lost_error() -> Error {

@@ -136,6 +136,10 @@ fn write(lines: mpsc::Receiver<Queued>, dropped: &AtomicU64, console: &Console) 
 
 impl<S: Subscriber> Layer<S> for Log {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        // The agents' hooks have logged it.
+        if event.metadata().name() == "recovered_run_failed" {
+            return;
+        }
         let (mut message, mut details) = (String::new(), String::new());
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {

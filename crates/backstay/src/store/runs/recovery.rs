@@ -88,18 +88,27 @@ impl Sweeper {
         let found = self.store.read(move |db| {
             let overdue: Vec<String> =
                 db.all("SELECT id FROM runs WHERE expires_at <= ? LIMIT 100", [Micros(now)], |row| Ok(row.get(0)?))?;
-            let unfinished = "SELECT id, agent, owner FROM runs WHERE status = 'running' AND NOT managed";
-            let mut free = Vec::new();
-            for (id, agent, owner) in
-                db.all(unfinished, [], |row| Ok(<(String, String, Option<Owner>)>::try_from(row)?))?
+            let unfinished = "SELECT id, agent, owner, EXISTS (SELECT 1 FROM run_records WHERE run = key) \
+                              FROM runs WHERE status = 'running' AND NOT managed";
+            let (mut free, mut unbegun) = (Vec::new(), Vec::new());
+            for (id, agent, owner, has_begun) in
+                db.all(unfinished, [], |row| Ok(<(String, String, Option<Owner>, bool)>::try_from(row)?))?
             {
-                if !owner.map_or(Ok(false), |owner| owner.looks_alive(db, now))? {
-                    free.push((id, agent));
+                match owner.map_or(Ok(false), |owner| owner.looks_alive(db, now))? {
+                    true => {}
+                    false if has_begun => free.push((id, agent)),
+                    false => unbegun.push((id, owner)),
                 }
             }
-            Ok((overdue, free))
+            Ok((overdue, free, unbegun))
         });
-        let (overdue, free) = found.await?;
+        let (overdue, free, unbegun) = found.await?;
+        // Its process died between claiming the id and committing the input, so there is nothing to continue.
+        for (id, owner) in unbegun {
+            let forget = "DELETE FROM runs WHERE id = ? AND owner IS ? \
+                          AND NOT EXISTS (SELECT 1 FROM run_records WHERE run = key)";
+            self.store.write(move |tx| tx.run(forget, (id, owner))).await?;
+        }
         for id in overdue {
             self.store.write(move |tx| Head::find(tx, &id)?.map(|head| head.expire(tx)).transpose()).await?;
         }
@@ -115,8 +124,13 @@ impl Sweeper {
         let (slot, run, id) =
             (Arc::clone(&self.slots).try_acquire_owned().ok()?, agent.stored(&run_id), run_id.clone());
         tokio::spawn(async move {
-            if let Err(error) = run.outcome().await {
-                tracing::warn!(run_id = id, %error, "a recovered run did not succeed");
+            match run.outcome().await {
+                // The agent's hooks have heard of it too. The name lets a log that has it from them leave this out.
+                Err(error) if error.partial_run().is_some() => {
+                    tracing::warn!(name: "recovered_run_failed", run_id = id, %error, "a recovered run did not succeed");
+                }
+                Err(error) => tracing::warn!(run_id = id, %error, "could not take up a run"),
+                Ok(_) => {}
             }
             drop(slot);
         });
