@@ -1,39 +1,103 @@
 //! A store as each format version wrote it, which every later version must open and continue.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use backstay::agent::WaitReason;
+use backstay::model::Role;
 use backstay::schedule::FireStatus::{Failed, SkippedMisfire, SkippedOverlap, Succeeded, Waiting};
 use backstay::schedule::{Jitter, ScheduledJob};
+use backstay::store::{RunFilter, StoredStatus};
 use backstay::testing::{Reply, ScriptedModel, TestClock};
-use backstay::{Agent, Decision, Store, tool};
+use backstay::{Agent, ChatRequest, Decision, ErrorCode, Store, tool};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::time::sleep;
 
 fn fixture() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/store/format-1.db")
 }
 
-async fn start(path: &Path, clock: &TestClock, model: &ScriptedModel) -> (Store, Agent, ScheduledJob) {
-    let store = Store::builder().clock(clock.clock()).open(path).await.unwrap();
-    let refund = tool("refund").description("Refund").raw_schema(json!({"type": "object"})).requires_approval();
-    let refund = refund.execute_raw(|_: Value| async { Ok::<_, String>("refunded") });
-    let agent = model.client().agent("model").name("clerk").store(store.clone()).tool(refund).build().unwrap();
-    let jitter = Jitter::new(Duration::ZERO, Duration::from_secs(5)).seed(1);
-    let job = agent.cron("* * * * *").tz("Europe/Paris").jitter(jitter).name("refunds");
-    (store, agent, job.invoke("Refund late orders.").await.unwrap())
-}
-
-#[tokio::test(start_paused = true)]
-async fn format_1_opens_and_its_waiting_fire_goes_on() {
+async fn open_copy() -> (TempDir, Store) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("store.db");
     std::fs::copy(fixture(), &path).unwrap();
     let clock = TestClock::starting_at("2027-06-01T00:06:30Z".parse().unwrap());
-    let model = ScriptedModel::new([Reply::text("One refunded.")]);
-    let (store, agent, job) = start(&path, &clock, &model).await;
-    assert_eq!(agent.start("Hello.").id("greeting").await.unwrap().output_text, "Good morning.");
+    (folder, Store::builder().clock(clock.clock()).open(path).await.unwrap())
+}
 
+/// The tools that have started.
+type Started = Arc<Mutex<Vec<&'static str>>>;
+
+/// Its `ship` never returns, and its `refund` needs approval.
+fn agent(name: &str, store: &Store, model: &ScriptedModel, started: &Started) -> Agent {
+    let noting = |name: &'static str| {
+        let started = Arc::clone(started);
+        tool(name).description(name).raw_schema(json!({"type": "object"})).execute_raw(move |_: Value| {
+            started.lock().unwrap().push(name);
+            async move { if name == "ship" { std::future::pending().await } else { Ok::<_, String>("done") } }
+        })
+    };
+    let tools = [noting("charge"), noting("ship"), noting("refund").requires_approval()];
+    model.client().agent("model").name(name).store(store.clone()).tools(tools).build().unwrap()
+}
+
+async fn refunds(store: &Store, model: &ScriptedModel) -> ScheduledJob {
+    let jitter = Jitter::new(Duration::ZERO, Duration::from_secs(5)).seed(1);
+    let job = agent("clerk", store, model, &Started::default()).cron("* * * * *").tz("Europe/Paris").jitter(jitter);
+    job.name("refunds").invoke("Refund late orders.").await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn format_1_is_read_whole() {
+    let (_folder, store) = open_copy().await;
+    let mut statuses = Vec::new();
+    for summary in store.runs(RunFilter::default()).await.unwrap() {
+        let log = store.run(&summary.run_id).await.unwrap().unwrap().log;
+        assert_eq!((log.machine().steps(), log.usage()), (summary.steps, summary.usage), "{}", summary.run_id);
+        statuses.push(summary.status);
+    }
+    assert_eq!(StoredStatus::ALL.map(|status| statuses.iter().filter(|&&it| it == status).count()), [2, 2, 4, 2, 1]);
+    let counters = store.job("refunds").await.unwrap().counters;
+    assert_eq!((counters.fired, counters.succeeded, counters.failed), (3, 1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn format_1_continues_its_runs_and_its_conversation() {
+    let ((_folder, store), started) = (open_copy().await, Started::default());
+    let model = ScriptedModel::from_fn(|request| Reply::text(format!("{} messages", request.messages().len())));
+    let desk = agent("desk", &store, &model, &started);
+    assert_eq!(desk.start("Hello.").id("finished").await.unwrap().output_text, "Good morning.");
+    assert_eq!(desk.start("Charge, then fail.").id("failed").await.unwrap_err().code, ErrorCode::AuthFailed);
+    assert_eq!(desk.resume("failed").await.unwrap().output_text, "3 messages");
+    assert_eq!(desk.conversation("chat").prompt("Hello.").await.unwrap(), "5 messages");
+
+    let mut recovered = store.recover([desk.clone()]).await.unwrap();
+    recovered.sort();
+    assert_eq!(recovered, ["in-a-model-call", "in-a-tool"]);
+    sleep(Duration::from_secs(1)).await;
+    for (id, reason, decision) in [
+        ("waiting", WaitReason::Approval, Decision::Approve),
+        ("in-a-tool", WaitReason::UnknownOutcome, Decision::Supply { result: json!("shipped") }),
+    ] {
+        let pending = store.run(id).await.unwrap().unwrap().log.pending();
+        assert_eq!(pending[0].reason, reason);
+        store.decide(id, &pending[0].id, decision, "ada").await.unwrap();
+    }
+    sleep(Duration::from_secs(1)).await;
+    for id in ["waiting", "in-a-tool", "in-a-model-call"] {
+        let run = store.run_summary(id).await.unwrap().unwrap();
+        assert_eq!((run.status, run.steps), (StoredStatus::Succeeded, 2), "{id}");
+    }
+    assert_eq!((started.lock().unwrap().clone(), model.requests().len()), (vec!["refund"], 5));
+}
+
+#[tokio::test(start_paused = true)]
+async fn format_1_continues_its_waiting_fire() {
+    let (_folder, store) = open_copy().await;
+    let model = ScriptedModel::new([Reply::text("One refunded.")]);
+    let job = refunds(&store, &model).await;
     let history = job.history(9).await.unwrap();
     let statuses: Vec<_> = history.iter().rev().map(|record| record.status).collect();
     assert_eq!(statuses, [Succeeded, Failed, SkippedMisfire, Waiting, SkippedOverlap]);
@@ -45,25 +109,57 @@ async fn format_1_opens_and_its_waiting_fire_goes_on() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn recovery_forgets_a_run_whose_process_died_before_committing_its_input() {
+    let (folder, store) = open_copy().await;
+    let undo_commits = "DELETE FROM run_records WHERE run = (SELECT key FROM runs WHERE id = 'in-a-tool')";
+    rusqlite::Connection::open(folder.path().join("store.db")).unwrap().execute(undo_commits, []).unwrap();
+    store.recover([]).await.unwrap();
+    assert!(store.run_summary("in-a-tool").await.unwrap().is_none());
+    assert!(store.run_summary("in-a-model-call").await.unwrap().is_some());
+}
+
+fn as_prompted(request: &ChatRequest) -> Reply {
+    let prompt = request.messages().iter().rfind(|message| message.role() == Role::User).unwrap().text();
+    let has_result = request.messages().last().unwrap().role() == Role::Tool;
+    match (prompt.as_str(), has_result) {
+        ("Hello.", _) => Reply::text("Good morning."),
+        ("Refund.", _) => Reply::tool_call("refund", json!({"id": 7})),
+        ("Ship.", _) => Reply::tool_call("ship", json!({})),
+        (_, false) => Reply::tool_call("charge", json!({})),
+        ("Charge, then fail.", true) => Reply::status(401),
+        (_, true) => Reply::hang(),
+    }
+}
+
+#[tokio::test(start_paused = true)]
 #[ignore = "writes the fixture; never run it for a format that has been released"]
 async fn write_the_fixture() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("store.db");
     let clock = TestClock::starting_at("2027-06-01T00:00:30Z".parse().unwrap());
-    let replies = [
-        Reply::text("Good morning."),
-        Reply::text("None is late."),
-        Reply::status(401),
-        Reply::tool_call("refund", json!({})),
-    ];
-    let model = ScriptedModel::new(replies);
-    let (_store, agent, _job) = start(&path, &clock, &model).await;
-    agent.start("Hello.").id("greeting").await.unwrap();
+    let store = Store::builder().clock(clock.clock()).open(&path).await.unwrap();
+    let desk = agent("desk", &store, &ScriptedModel::from_fn(as_prompted), &Started::default());
+    desk.start("Hello.").id("finished").await.unwrap();
+    desk.start("Charge, then fail.").id("failed").await.unwrap_err();
+    for id in ["waiting", "cancelled"] {
+        desk.start("Refund.").id(id).outcome().await.unwrap();
+    }
+    store.cancel("cancelled").await.unwrap();
+    for _turn in 0..2 {
+        desk.conversation("chat").prompt("Hello.").await.unwrap();
+    }
+
+    let model =
+        ScriptedModel::new([Reply::text("None is late."), Reply::status(401), Reply::tool_call("refund", json!({}))]);
+    let _job = refunds(&store, &model).await;
     sleep(Duration::from_secs(100)).await;
     clock.step(jiff::SignedDuration::from_secs(180));
-    sleep(Duration::from_secs(60)).await;
-    agent.scheduler().unwrap().shutdown(Duration::from_secs(1)).await;
+    sleep(Duration::from_secs(59)).await;
+    tokio::spawn(desk.start("Ship.").id("in-a-tool").outcome());
+    tokio::spawn(desk.start("Charge, then hang.").id("in-a-model-call").outcome());
+    sleep(Duration::from_secs(1)).await;
 
+    // Taken with the work in flight, so the copy is what a crash leaves.
     let copy = folder.path().join("copy.db");
     rusqlite::Connection::open(&path).unwrap().execute("VACUUM INTO ?", [copy.to_str()]).unwrap();
     std::fs::copy(copy, fixture()).unwrap();
