@@ -65,7 +65,8 @@ impl Events {
         self
     }
 
-    /// Ends every stream when `token` fires. Without that, a graceful shutdown waits for browsers that follow a job.
+    /// Ends every stream when `token` fires, a chat's with an error. Without that, a graceful shutdown waits for
+    /// browsers that follow a job.
     pub fn until(mut self, token: CancellationToken) -> Self {
         self.until = token;
         self

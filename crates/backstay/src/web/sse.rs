@@ -11,11 +11,19 @@ use super::Hub;
 use super::refusal::Refusal;
 
 impl Hub {
-    /// `events` is polled only as fast as the browser reads.
+    /// For a stream that the browser can continue, and that a shutdown may therefore cut anywhere.
     pub(super) fn respond(&self, events: impl Stream<Item = Result<Event, axum::Error>> + Send + 'static) -> Response {
+        self.respond_to_the_end(events.take_until(self.until.clone().cancelled_owned()))
+    }
+
+    /// `events` is polled only as fast as the browser reads.
+    pub(super) fn respond_to_the_end(
+        &self,
+        events: impl Stream<Item = Result<Event, axum::Error>> + Send + 'static,
+    ) -> Response {
         // Some proxies hold the headers back until the body begins.
         let opening = stream::iter([Ok(Event::default().comment("open"))]);
-        let events = opening.chain(events).take_until(self.until.clone().cancelled_owned());
+        let events = opening.chain(events);
         let no_proxy_buffer = [("x-accel-buffering", "no")];
         (no_proxy_buffer, Sse::new(events).keep_alive(KeepAlive::new().interval(self.keep_alive))).into_response()
     }

@@ -96,6 +96,25 @@ async fn a_turn_may_outlive_its_browser_and_be_rejoined() {
 }
 
 #[tokio::test]
+async fn a_shutdown_or_a_lost_owner_ends_half_an_answer_with_an_error() {
+    let model = ScriptedModel::from_fn(|_| Reply::deltas(["So far"]).stall());
+    let (store, shutdown) = (Store::in_memory().unwrap(), backstay::CancellationToken::new());
+    let chat = Chat::new(builder(&model.client()).store(store.clone()).build().unwrap()).finish_after_disconnect();
+    let url = serve(events(&store).chat(chat.clone()).until(shutdown.clone())).await + "/chat/shop";
+    let shop = Shop { url, store };
+    let mut browser = Browser::open(shop.say("ada", "1", "Hi")).await;
+    browser.until("text-delta").await;
+    shutdown.cancel();
+    assert_eq!(types(&browser.rest().await), "text-end finish-step error");
+
+    shop.store.shutdown(std::time::Duration::ZERO).await.unwrap();
+    assert_eq!(shop.statuses().await, [StoredStatus::Running]);
+    let next_server = serve(events(&shop.store).chat(chat)).await;
+    let rejoined = Browser::open(get(format!("{next_server}/chat/shop/c/stream"), "ada")).await.rest().await;
+    assert_eq!(types(&rejoined), "start error");
+}
+
+#[tokio::test]
 async fn a_message_sent_again_continues_its_turn_and_repeats_no_work() {
     let model =
         ScriptedModel::new([Reply::tool_call("find_order", json!({"id": 7})), Reply::status(401), Reply::text("$42")]);

@@ -185,7 +185,7 @@ impl<'a> Room<'a> {
     }
 
     fn stream(&self, run_id: &str, follower: Follower, run: Option<Run>) -> Response {
-        let turn = Turn::begin(self.chat, run_id, follower, run, self.grant.details);
-        ([("x-vercel-ai-ui-message-stream", "v1")], self.hub.respond(turn.into_stream())).into_response()
+        let turn = Turn::begin(self, run_id, follower, run);
+        ([("x-vercel-ai-ui-message-stream", "v1")], self.hub.respond_to_the_end(turn.into_stream())).into_response()
     }
 }

@@ -1,22 +1,31 @@
 //! One turn's stream. The run goes on in a task, and the stream follows it like any other browser.
 
+use std::time::Duration;
+
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::Value;
 use tokio::task::JoinHandle;
-use tokio_util::sync::DropGuard;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Chat;
+use super::Room;
 use super::chunks::{Ending, Writer};
 use crate::agent::{Outcome, Run};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
+use crate::store::Store;
 use crate::web::run::{Follower, Item, Kind};
 
+/// How often a silent turn of another request or process is checked for an owner. Recovery needs far less.
+const OWNER_CHECK: Duration = Duration::from_secs(2);
+
 pub(super) struct Turn {
+    store: Store,
+    run_id: String,
     follower: Follower,
     writer: Writer,
     whole_steps: bool,
     state: State,
+    shutdown: CancellationToken,
     _cancel_on_disconnect: Option<DropGuard>,
 }
 
@@ -24,26 +33,30 @@ enum State {
     /// This request runs the turn. A failure in the journal may be that of an earlier try, so only the task can end it.
     Running(JoinHandle<Result<Outcome>>),
     /// Another request or process does.
-    Watching,
+    Watching {
+        had_no_owner: bool,
+    },
     /// The journal has been read to its end, and the browser has yet to get all of it.
     Draining(Ending),
     Ended,
 }
 
 impl Turn {
-    pub(super) fn begin(chat: &Chat, run_id: &str, follower: Follower, run: Option<Run>, details: bool) -> Self {
-        let token = tokio_util::sync::CancellationToken::new();
-        let state = run.map_or(State::Watching, |run| {
+    pub(super) fn begin(room: &Room<'_>, run_id: &str, follower: Follower, run: Option<Run>) -> Self {
+        let token = CancellationToken::new();
+        let state = run.map_or(State::Watching { had_no_owner: false }, |run| {
             let run = run.with_deltas().allow_restarts().cancellation_token(token.clone());
             State::Running(tokio::spawn(run.outcome()))
         });
-        let _cancel_on_disconnect = (!chat.outlives_browser).then(|| token.drop_guard());
         Self {
+            store: room.hub.store.clone(),
+            run_id: run_id.to_owned(),
             follower,
-            writer: Writer::new(run_id, details),
-            whole_steps: chat.whole_steps,
+            writer: Writer::new(run_id, room.grant.details),
+            whole_steps: room.chat.whole_steps,
             state,
-            _cancel_on_disconnect,
+            shutdown: room.hub.until.clone(),
+            _cancel_on_disconnect: (!room.chat.outlives_browser).then(|| token.drop_guard()),
         }
     }
 
@@ -63,35 +76,50 @@ impl Turn {
             match self.follower.next() {
                 Some(item) if self.whole_steps && !matches!(item, Item::Committed(..)) => {}
                 Some(item) => self.writer.write(item),
-                None => self.wait().await,
+                None if let State::Draining(ending) = &self.state => {
+                    self.writer.end(ending);
+                    self.state = State::Ended;
+                }
+                // The SDK takes a stream that merely ends for a whole answer.
+                None => match self.shutdown.clone().run_until_cancelled(self.wait()).await {
+                    Some(ending) => ending.into_iter().for_each(|ending| self.state = State::Draining(ending)),
+                    None => self.state = State::Draining(broken_off("the server is shutting down")),
+                },
             }
         }
     }
 
-    async fn wait(&mut self) {
+    /// Waits until there may be more to send, or until the turn has ended.
+    async fn wait(&mut self) -> Option<Ending> {
         match &mut self.state {
             State::Running(task) => tokio::select! {
-                () = self.follower.changed() => {}
+                () = self.follower.changed() => None,
                 joined = task => {
                     let outcome = joined.unwrap_or_else(|lost| Err(Error::cancelled().with_source(lost)));
-                    self.state = State::Draining(match self.follower.refresh().await.and(outcome) {
+                    Some(match self.follower.refresh().await.and(outcome) {
                         Ok(Outcome::Finished(_)) => Ending::Answered,
                         Ok(Outcome::Suspended(_)) => Ending::Waiting,
                         Err(error) => Ending::Failed(error),
-                    });
+                    })
                 }
             },
-            State::Watching => match rest(&self.follower) {
-                Some(ending) => self.state = State::Draining(ending),
-                None => self.follower.changed().await,
-            },
-            State::Draining(ending) => {
-                self.writer.end(ending);
-                self.state = State::Ended;
+            State::Watching { had_no_owner } => {
+                if let Some(ending) = rest(&self.follower) {
+                    return Some(ending);
+                }
+                let is_silent = tokio::time::timeout(OWNER_CHECK, self.follower.changed()).await.is_err();
+                let has_no_owner =
+                    is_silent && !matches!(self.store.run_summary(&self.run_id).await, Ok(Some(run)) if run.attended);
+                let is_abandoned = std::mem::replace(had_no_owner, has_no_owner) && has_no_owner;
+                is_abandoned.then(|| broken_off("no process is driving the turn"))
             }
-            State::Ended => {}
+            State::Draining(_) | State::Ended => None,
         }
     }
+}
+
+fn broken_off(why: &str) -> Ending {
+    Ending::Failed(Error::new(ErrorCode::StreamProtocol, why))
 }
 
 /// How the journal ends, if the run is over or waits for a person.
