@@ -22,7 +22,7 @@ function manifest(url) {
   const tool = (/** @type {string} */ name, /** @type {string} */ script) =>
     `[tools.${name}]\ndescription = "${name}"\nparameters = { type = "object" }\ncommand = ["sh", "-c", '''${script}''']`;
   return `
-[agents.support]\n${model("large-model")}\ntools = ["find_order", "refund", "track_parcel"]
+[agents.support]\n${model("large-model")}\ntools = ["find_order", "refund", "track_parcel", "post_ledger"]
 [agents.billing]\n${model("large-model")}\ntools = ["find_order", "fetch_invoices", "post_ledger"]
 total_execution_timeout = "8s"\nmax_retries = 1
 [[agents.billing.fallbacks]]\n${model("backup-model")}

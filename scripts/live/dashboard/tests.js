@@ -147,6 +147,21 @@ scenario("a failure shows its cause on the first page, and is resumed from there
   await hasLanes(page, ["Step 1", "find_order", "Step 2", "Step 2"]);
 });
 
+scenario("a call that was cancelled in flight waits for a person, who supplies its result", async (site, open) => {
+  const page = await open(`runs/${await site.run("support", "Post it", [{ calls: [["post_ledger", {}]] }, { text: "Posted." }])}`);
+  await hasLanes(page, ["Step 1", "post_ledger"]);
+  await press(page, "Cancel run");
+  await press(page, "Cancel the run");
+  await reaches(page, "Cancelled");
+  await press(page, "Resume");
+  await page.getByText("post_ledger has an unknown outcome").waitFor();
+  await press(page, "Supply a result");
+  await page.getByLabel("Result").fill("entry 55");
+  await press(page, "Supply");
+  await reaches(page, "Succeeded");
+  await hasLanes(page, ["Step 1", "post_ledger", "Answered", "post_ledger", "Step 2"]);
+});
+
 scenario("runs are filtered and paged", async (site, open) => {
   const oldest = await site.run("billing", "The oldest", [{ status: 401 }]);
   await Promise.all(Array.from({ length: 50 }, (_, index) => site.run("support", `Run ${index}`, [{ text: "Done." }])));

@@ -25,7 +25,7 @@ export function relative(time) {
   return ahead > 0 ? `in ${span}` : `${span} ago`;
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" });
+const CLOCK = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23", timeZoneName: "short" });
 
 /** @param {string | number} time */
 export const absolute = (time) => CLOCK.format(new Date(time));
@@ -36,7 +36,7 @@ const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 export const count = (number) => (number == null ? UNKNOWN : number < 10_000 ? number.toLocaleString("en") : COMPACT.format(number));
 
 /** @param {number} number @param {string} noun */
-export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number === 1 ? noun : nouns}`;
 
 /** @param {Usage | null | undefined} usage */
 export function tokens(usage) {

@@ -51,7 +51,10 @@ export function field(label, text, isCode = false) {
 
 /** @param {Fault} error */
 export function errorLine(error) {
-  return h("span.small.cut.muted", {}, h("span.toned", { class: error.code === "Cancelled" ? "neutral" : "bad" }, cause(error)), ` ${error.message}`);
+  const { bound, step, tool } = error.context ?? {};
+  // A time-out's message would only name the bound again.
+  const more = bound && step ? `at step ${step}${tool ? `, in ${tool}` : ""}` : `– ${error.message}`;
+  return h("span.small.cut.cause.muted", {}, h("span.toned", { class: error.code === "Cancelled" ? "neutral" : "bad" }, cause(error)), ` ${more}`);
 }
 
 /** @param {string} kind @param {string[]} labels those that start with `>` stand over numbers @param {Child[]} rows */

@@ -46,7 +46,7 @@ export function jobPage({ name, query }) {
       return [
         head(name, [badge(stateOf(job)), agent, h("code", {}, scheduleOf(job))], jobButtons(job)),
         tiles([
-          { label: "Fired", value: count(fired), note: `${count(retries)} more attempts` },
+          { label: "Fired", value: count(fired), note: `with ${plural(retries, "retry", "retries")}` },
           { label: "Succeeded", value: count(succeeded), note: succeeded + failed > 0 && `${Math.floor((100 * succeeded) / (succeeded + failed))}% of outcomes` },
           { label: "Failed", value: count(failed), note: `${count(cancelled)} cancelled`, tone: failed > 0 && "bad" },
           { label: "Skipped", value: count(skipped), note: "missed, paused or overlapping" },

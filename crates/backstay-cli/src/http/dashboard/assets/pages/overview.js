@@ -79,7 +79,7 @@ function chart(hours) {
     const title = `${absolute(start)}: ${groups.map((group) => `${group.runs} ${group.status}`).join(", ") || "no runs"}`;
     return h("div", { title }, groups.map((group) => h("div", { class: toneOf(group.status), style: `height: ${(100 * group.runs) / most}%` })));
   });
-  const keys = ["succeeded", "waiting", "failed"].map((status) => h("span.key", { class: toneOf(status) }, words(status)));
+  const keys = ["succeeded", "running", "waiting", "failed"].map((status) => h("span.key", { class: toneOf(status) }, words(status)));
   const drawing = h(".chart", { role: "img", "aria-label": "Runs in each of the last 24 hours" }, columns);
   const scale = (/** @type {string[]} */ ...labels) => h(".scale", {}, labels.map((label) => h("span", {}, label)));
   return card("Runs by hour", h(".line", {}, keys), h(".body", {}, h(".field", {}, scale(plural(most, "run")), drawing, scale("24h ago", "12h ago", "now"))));

@@ -74,12 +74,12 @@ function figures({ usage, steps }, tries) {
   const meter = h(".meter", {}, h("div", { style: `width: ${(share * 100).toFixed(1)}%` }));
   const spans = tries.flatMap((attempt) => attempt.spans);
   const number = (/** @type {string} */ icon) => spans.filter((span) => span.icon === icon).length;
-  const troubles = [number("retry") && `${number("retry")} retried`, number("failover") && plural(number("failover"), "failover")].filter(Boolean);
+  const troubles = [number("retry") && plural(number("retry"), "retry", "retries"), number("failover") && plural(number("failover"), "failover")].filter(Boolean);
   return tiles([
     {
       label: "Time used",
       value: latest ? duration(latest.elapsed) : UNKNOWN,
-      note: latest && [meter, `of a ${duration(latest.bound.secs * 1000)} deadline`],
+      note: latest && [meter, `of ${duration(latest.bound.secs * 1000)} allowed`],
       tone: share > 0.99 ? "bad" : share > 0.8 && "warn",
     },
     { label: "Steps", value: count(steps), note: [plural(number("tool"), "tool call"), ...troubles].join(" · ") },

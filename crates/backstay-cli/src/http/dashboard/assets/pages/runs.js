@@ -27,7 +27,7 @@ export function runsPage({ query }) {
       location.hash = `#/${runPath(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("id")).trim())}`;
     };
     const byId = h("form", { onsubmit }, h("input", { name: "id", placeholder: "Go to a run's id", "aria-label": "Go to a run's id", required: true, size: "16" }));
-    return h("header", {}, h(".tabs", {}, STATUSES.map(tab)), h(".actions", {}, byId, h("select", { "aria-label": "Agent", onchange }, agents.map(option))));
+    return h("header", {}, h(".tabs", {}, STATUSES.map(tab)), h(".actions.filters", {}, byId, h("select", { "aria-label": "Agent", onchange }, agents.map(option))));
   }
 
   return {

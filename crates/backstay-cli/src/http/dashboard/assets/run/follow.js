@@ -22,10 +22,15 @@ export class Follower {
 
   /** Connects unless it is connected. A stream ends with its run, which someone may then resume. */
   async connect() {
-    if (this.#isConnected) return;
+    if (this.#isConnected || document.hidden) return;
     this.#isConnected = true;
+    // A browser opens six connections to a server, so tabs in the background must not keep theirs.
+    const connection = new AbortController();
+    const signal = AbortSignal.any([this.signal, connection.signal]);
+    document.addEventListener("visibilitychange", () => connection.abort(), { signal });
     // The page's next load tries again, and is what tells the user that the server is gone.
-    await listen(this.path, this.#lastId, this.signal, (fields) => this.#hear(fields)).catch(() => {});
+    await listen(this.path, this.#lastId, signal, (fields) => this.#hear(fields)).catch(() => {});
+    connection.abort();
     this.#isConnected = false;
   }
 

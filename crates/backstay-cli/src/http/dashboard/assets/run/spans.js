@@ -7,7 +7,7 @@ import { cause, duration, json, words } from "../format.js";
 const DECISIONS = { approve: "Approved", edit: "Edited and approved", deny: "Denied", rerun: "Run again", supply: "Answered" };
 
 /** @type {Record<string, [Tone, string]>} */
-const OUTCOMES = { failed: ["bad", "failed"], unknown: ["bad", "unknown outcome"], denied: ["neutral", "denied"] };
+const OUTCOMES = { failed: ["bad", "failed"], unknown: ["bad", "outcome unknown"], denied: ["neutral", "denied"] };
 
 /**
  * @param {RunEvent[]} events
@@ -58,6 +58,12 @@ class Fold {
   /** @param {Milestone} event */
   milestone(event) {
     const [at, from] = [Date.parse(event.at), event.elapsed_ms];
+    // The journal says that a step is next, not that it began: the run may have ended in the tools before it.
+    const endedEarlier = event.type === "step_failed" && (event.error?.context?.step ?? event.step) < event.step;
+    if (this.step && (endedEarlier || event.type === "succeeded")) {
+      this.tries.at(-1)?.spans.pop();
+      this.step = undefined;
+    }
     if (["run_resumed", "succeeded", "failed"].includes(event.type)) this.closeAll(at);
     if (event.type === "run_started" || (event.type === "run_resumed" && event.reopened)) {
       this.tries.push({ bound: event.bound, spans: [], elapsed: 0 });
@@ -84,7 +90,7 @@ class Fold {
       case "tool_finished": {
         const started = this.tools.get(event.key);
         const [tone, word] = OUTCOMES[event.outcome] ?? [undefined, started ? "" : "answered by a person"];
-        const note = event.error?.context?.bound ? `${word} · ${event.error.context.bound.name}` : word;
+        const note = event.error?.code === "Timeout" ? `timed out, ${word}` : word;
         const span = started ?? this.add({ icon: "tool", name: event.name, note, from });
         close(span, event, { tone, note, fields: [["Arguments", json(this.arguments.get(event.key)), true], ["Result", event.output, true]] });
         this.tools.delete(event.key);
@@ -137,7 +143,7 @@ class Fold {
     else if (event.type === "wait") this.add({ ...common, icon: "clock", name: "Held back", note: event.reason === "queued" ? "by the rate limits" : "at the provider's request" });
     else {
       fields.push(["From", `${event.from.provider} ${event.from.model}`], ["To", `${event.to.provider} ${event.to.model}`]);
-      this.add({ ...common, icon: "failover", name: "Failover", note: `to ${event.to.model} · ${why}` });
+      this.add({ ...common, icon: "failover", name: "Failover", note: `to ${event.to.model}` });
     }
   }
 }

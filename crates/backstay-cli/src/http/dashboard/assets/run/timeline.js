@@ -18,7 +18,7 @@ export function timeline({ bound, spans, elapsed }, toDeadline) {
   const percent = (/** @type {number} */ ms) => `${((ms / extent) * 100).toFixed(2)}%`;
   const showsDeadline = deadline <= extent;
 
-  const times = Array.from({ length: Math.ceil((extent * (showsDeadline ? 0.72 : 0.9)) / tick) }, (_, index) => index * tick);
+  const times = Array.from({ length: Math.ceil((extent * (showsDeadline ? 0.76 : 0.9)) / tick) }, (_, index) => index * tick);
   const ticks = times.map((ms) => h("span.tick", { style: `left: ${percent(ms)}` }, ms ? duration(ms) : "0"));
   const limit = showsDeadline && h("span.tick.limit", {}, `Deadline ${duration(deadline)}`);
   const axis = h(".lane.axis", {}, h("span"), h(".track", {}, ticks, limit), ["Took", "Tokens", "Cost"].map((label) => h("span", {}, label)));
