@@ -19,4 +19,5 @@ pages! {
     batches: "docs/batches.md",
     schedules: "docs/schedules.md",
     durable_runs: "docs/durable-runs.md",
+    web: "docs/web.md",
 }
