@@ -49,7 +49,7 @@ impl Settings {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReasoningEffort {
-    /// Not at all.
+    /// Not at all, or a little on a model that always reasons.
     None,
     /// A little.
     Low,

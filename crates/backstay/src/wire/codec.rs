@@ -8,7 +8,7 @@ use super::history::{self, Turn};
 use super::json::Writer;
 use super::memo::Memo;
 use super::{Compatibility, Draft, Encoded, Protocol, ToolChoiceSupport, options, schema};
-use crate::call::{ChatRequest, OutputSchema, ToolChoice};
+use crate::call::{ChatRequest, OutputSchema, ReasoningEffort, ToolChoice};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, File, FileSource, JsonObject, Message, Part, Role, ToolSpec};
 
@@ -66,7 +66,7 @@ impl Codec {
             instruct(&mut turns, &output.instruction);
         }
 
-        let draft = Draft { codec: self, request, stream, turns: &turns, has_tools, format };
+        let draft = Draft { codec: self, request, stream, turns: &turns, has_tools, more_tools: &more_tools, format };
         let mut head = dialect.head(&draft)?;
         options::merge(&mut head, options);
         let mut messages = Vec::with_capacity(turns.len());
@@ -97,9 +97,12 @@ impl Codec {
         Ok(out.into_bytes())
     }
 
-    /// The request to send in place of one that was rejected for the opaque state in it.
+    /// The request to send in place of one that was rejected for its opaque state, or for turning reasoning off.
     pub(crate) fn corrected(&self, request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
-        self.protocol.dialect().corrected(request, error).filter(|_| error.code == ErrorCode::InvalidRequest)
+        if error.code != ErrorCode::InvalidRequest {
+            return None;
+        }
+        self.protocol.dialect().corrected(request, error).or_else(|| with_least_reasoning(request, error))
     }
 
     /// Those of the caller's options that are meant for this provider.
@@ -171,6 +174,17 @@ impl Codec {
             Ok(Output { format, instruction })
         })
     }
+}
+
+/// Some models cannot stop reasoning. Which ones changes with every release, so the provider's refusal decides.
+fn with_least_reasoning(request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
+    let words = error.raw_body.as_ref()?.to_ascii_lowercase();
+    let is_about_reasoning = ["thinking", "reasoning"].iter().any(|word| words.contains(word));
+    (is_about_reasoning && request.settings().reasoning_effort == Some(ReasoningEffort::None)).then(|| {
+        let mut request = request.clone();
+        Arc::make_mut(&mut request.settings).reasoning_effort = Some(ReasoningEffort::Low);
+        request
+    })
 }
 
 /// Adds to the first system message, as some chat templates allow only one.

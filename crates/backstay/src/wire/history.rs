@@ -22,6 +22,8 @@ pub(super) struct Turn<'a> {
     pub(super) native: bool,
     /// Not zero if the message, or the one that it answers, repeats an earlier call's id.
     pub(super) salt: u32,
+    /// For a tool's result, the call that it answers.
+    pub(super) call: Option<&'a Part>,
 }
 
 /// Which call ids a server takes.
@@ -34,7 +36,7 @@ pub(super) enum IdRule {
 
 impl<'a> Turn<'a> {
     pub(super) fn added(message: Message) -> Self {
-        Self { message: Cow::Owned(message), native: false, salt: 0 }
+        Self { message: Cow::Owned(message), native: false, salt: 0, call: None }
     }
 
     pub(super) fn role(&self) -> Role {
@@ -120,12 +122,15 @@ pub(super) fn arrange<'a>(messages: &'a [Message], provider: &str, model: &str) 
         if message.role() == Role::Assistant {
             open.close(&mut turns)?;
             open.native = message.origin().is_some_and(|origin| origin.provider == provider && origin.model == model);
-            open.calls.extend(message.tool_calls().map(|call| (call, None)));
+            open.calls.extend(message.parts().iter().filter_map(|part| match &part.content {
+                Content::ToolCall(call) => Some(OpenCall { call, part, result: None }),
+                _ => None,
+            }));
             // Some servers number the calls of every reply from zero, and others reject an id that they see twice.
             let foreign = open.calls.iter().filter(|_| !open.native);
-            let repeats = foreign.filter(|(call, _)| !foreign_ids.insert(call.id.as_str())).count();
+            let repeats = foreign.filter(|one| !foreign_ids.insert(one.call.id.as_str())).count();
             open.salt = if repeats > 0 { position } else { 0 };
-            turns.push(Turn { message: Cow::Borrowed(message), native: open.native, salt: open.salt });
+            turns.push(Turn { message: Cow::Borrowed(message), native: open.native, salt: open.salt, call: None });
         } else if message.role() == Role::Tool && matches!(message.parts(), [part] if is_result(part)) {
             open.answer(Cow::Borrowed(message))?;
         } else if message.role() == Role::Tool || message.parts().iter().any(is_result) {
@@ -138,7 +143,7 @@ pub(super) fn arrange<'a>(messages: &'a [Message], provider: &str, model: &str) 
             open.later.extend((!rest.is_empty()).then(|| Turn::added(piece(Role::User, rest))));
         } else {
             let native = message.origin().is_some_and(|origin| origin.provider == provider && origin.model == model);
-            let turn = Turn { message: Cow::Borrowed(message), native, salt: 0 };
+            let turn = Turn { message: Cow::Borrowed(message), native, salt: 0, call: None };
             if open.calls.is_empty() && open.later.is_empty() { turns.push(turn) } else { open.later.push(turn) }
         }
     }
@@ -171,10 +176,16 @@ fn is_result(part: &Part) -> bool {
     matches!(part.content, Content::ToolResult(_))
 }
 
+struct OpenCall<'a> {
+    call: &'a ToolCall,
+    part: &'a Part,
+    result: Option<Cow<'a, Message>>,
+}
+
 /// The calls of the latest assistant message, and what has come since.
 #[derive(Default)]
 struct OpenCalls<'a> {
-    calls: Vec<(&'a ToolCall, Option<Cow<'a, Message>>)>,
+    calls: Vec<OpenCall<'a>>,
     answered: usize,
     native: bool,
     salt: u32,
@@ -187,21 +198,22 @@ impl<'a> OpenCalls<'a> {
         let id = message.tool_results().next().map_or("", |result| &result.call_id);
         // Results mostly come in order, so the search starts at the first call that would then be unanswered.
         let (earlier, expected) = self.calls.split_at_mut(self.answered);
-        let Some((_, slot)) = expected.iter_mut().chain(earlier).find(|(call, slot)| slot.is_none() && call.id == id)
+        let Some(open) = expected.iter_mut().chain(earlier).find(|one| one.result.is_none() && one.call.id == id)
         else {
             let problem = "answers no unanswered call of the assistant message before it";
             return Err(Error::invalid_request(format!("the tool result for {id:?} {problem}")));
         };
-        *slot = Some(message);
+        open.result = Some(message);
         self.answered += 1;
         Ok(())
     }
 
     fn close(&mut self, turns: &mut Vec<Turn<'a>>) -> Result<()> {
-        for (call, result) in self.calls.drain(..) {
+        for OpenCall { call, part, result } in self.calls.drain(..) {
             let unanswered =
                 || Error::invalid_request(format!("the call {:?} to {} has no result", call.id, call.name));
-            turns.push(Turn { message: result.ok_or_else(unanswered)?, native: self.native, salt: self.salt });
+            let message = result.ok_or_else(unanswered)?;
+            turns.push(Turn { message, native: self.native, salt: self.salt, call: Some(part) });
         }
         self.answered = 0;
         turns.append(&mut self.later);

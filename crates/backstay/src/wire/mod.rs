@@ -111,6 +111,8 @@ struct Draft<'a> {
     stream: bool,
     turns: &'a [Turn<'a>],
     has_tools: bool,
+    /// The tools in `provider_options`.
+    more_tools: &'a [Value],
     /// What [`Dialect::output_format`] gave.
     format: Option<&'a Value>,
 }

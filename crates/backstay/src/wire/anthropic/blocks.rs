@@ -19,7 +19,10 @@ pub(super) fn write(turn: &Turn<'_>, codec: &Codec, out: &mut Writer) -> Result<
         (Content::File(_), _) => turn.role() != Role::Assistant,
         (Content::ToolCall(_) | Content::ToolResult(_), _) => true,
     };
-    let mut parts = turn.message.parts().iter().filter(is_sent).peekable();
+    // A message that ends in thinking is rejected.
+    let can_end = |part: &Part| is_sent(&part) && !matches!(part.content, Content::Reasoning(_));
+    let end = turn.message.parts().iter().rposition(can_end).map_or(0, |last| last + 1);
+    let mut parts = turn.message.parts().iter().take(end).filter(is_sent).peekable();
     while let Some(part) = parts.next() {
         let mut options = codec.part_options(part);
         // Only blocks take a marker, so a message's goes on its last.
@@ -31,6 +34,12 @@ pub(super) fn write(turn: &Turn<'_>, codec: &Codec, out: &mut Writer) -> Result<
         out.element(options, |out| block(turn, part, codec, out))?;
     }
     Ok(())
+}
+
+/// Whether the message goes back with thinking in it.
+pub(super) fn has_thinking(turn: &Turn<'_>) -> bool {
+    let is_thinking = |part: &&Part| matches!(part.content, Content::Reasoning(_));
+    turn.message.parts().iter().filter(is_thinking).any(|part| turn.state(part).is_some_and(is_signed))
 }
 
 /// Thinking that was cut has no signature, and is rejected.

@@ -1,8 +1,8 @@
 use serde_json::Value;
 
-use super::CONTAINER;
+use super::{CONTAINER, handover};
 use crate::model::{FinishReason, JsonObject, Usage};
-use crate::wire::json::{Decoded, Malformed, Reader, object, take_string};
+use crate::wire::json::{Decoded, Malformed, Reader, object, take_string, text_at};
 use crate::wire::reply::{Kind, Reply, State, weight};
 
 const CONTAINER_KEY: u64 = u64::MAX;
@@ -11,6 +11,8 @@ const CONTAINER_KEY: u64 = u64::MAX;
 struct Event<'j> {
     kind: &'j [u8],
     index: u64,
+    /// The block that stops here is no part of the message.
+    incomplete: bool,
     /// The `message` or the `content_block`.
     start: Option<&'j [u8]>,
     usage: Option<&'j [u8]>,
@@ -35,6 +37,7 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
         }),
         b"message" | b"content_block" => json.raw().map(|raw| event.start = raw),
         b"usage" => json.raw().map(|raw| event.usage = raw),
+        b"incomplete" => json.raw().map(|raw| event.incomplete = raw == Some(b"true")),
         b"error" => json.holds_error().map(|holds| has_error = holds),
         _ => json.skip(),
     })?;
@@ -45,6 +48,10 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
     match event.kind {
         b"content_block_delta" => delta(event, reply),
         b"content_block_start" => block(Reader::parse(start()?)?, event.index, reply),
+        b"content_block_stop" if event.incomplete => {
+            reply.find(event.index).into_iter().for_each(|at| reply.withdraw(at));
+            Ok(())
+        }
         // A second message would add its text to the first one's.
         b"message_start" if reply.has_output => Err(Malformed::new("a second message started inside the first")),
         b"message_start" => message(start()?, reply),
@@ -86,12 +93,14 @@ fn block(mut fields: JsonObject, index: u64, reply: &mut Reply) -> Decoded {
         "thinking" | "redacted_thinking" => (reply.open(Kind::Reasoning)?, take_string(&mut fields, "thinking")),
         "tool_use" => {
             let at = reply.open_call(take_string(&mut fields, "id"), take_string(&mut fields, "name"))?;
-            // In a stream the input starts as `{}`, and the deltas then write it from the start.
             let input =
                 fields.shift_remove("input").filter(|input| input.as_object().is_none_or(|all| !all.is_empty()));
             (at, input.filter(|input| !input.is_null()).map(|input| input.to_string()).unwrap_or_default())
         }
         _ => {
+            if kind == handover::MARK {
+                handover::withdraw_declined(reply);
+            }
             let at = reply.open(Kind::Item(kind))?;
             return reply.name(index, at).and_then(|()| reply.keep(at, fields));
         }
@@ -100,17 +109,30 @@ fn block(mut fields: JsonObject, index: u64, reply: &mut Reply) -> Decoded {
     fields.retain(|key, value| key != "type" && !is_empty(value));
     fields.get_mut("citations").and_then(Value::as_array_mut).into_iter().flatten().for_each(as_input_citation);
     reply.name(index, at)?;
-    reply.append(at, text)?;
+    if kind == "tool_use" { reply.settle(at, text) } else { reply.append(at, text) }?;
     reply.keep(at, fields)
 }
 
 #[inline]
 fn delta(event: Event<'_>, reply: &mut Reply) -> Decoded {
+    let is_empty = event.text.as_ref().is_none_or(String::is_empty);
     let text = || event.text.ok_or_else(|| Malformed::new("a delta has no text"));
     let at = match (event.delta_kind, reply.find(event.index)) {
         (b"text_delta", _) => reply.find_or_open(event.index, Kind::Text)?,
-        (b"thinking_delta", _) => reply.find_or_open(event.index, Kind::Reasoning)?,
-        (b"input_json_delta", Some(at)) => at,
+        (b"thinking_delta", _) => {
+            // Thinking that is withheld comes as empty deltas, which still show that the model is at work.
+            if is_empty {
+                reply.progress();
+            }
+            reply.find_or_open(event.index, Kind::Reasoning)?
+        }
+        (b"input_json_delta", Some(at)) => {
+            // The deltas write the input from its start, whatever the block began with.
+            if let Some(block) = reply.block(at).filter(|block| block.closed && !is_empty) {
+                (block.text, block.closed) = (String::new(), false);
+            }
+            at
+        }
         (b"input_json_delta", None) => return Err(Malformed::new("arguments came for a call that never started")),
         (_, Some(at)) => {
             return event.rest.into_iter().try_for_each(|(key, value)| hidden_delta(key, value, at, reply));
@@ -155,7 +177,7 @@ fn ending(key: &[u8], value: &[u8], reply: &mut Reply) -> Decoded {
                 "" => return Ok(()),
                 "end_turn" | "stop_sequence" => FinishReason::Stop,
                 "tool_use" => FinishReason::ToolCalls,
-                "max_tokens" | "model_context_window_exceeded" => FinishReason::Length,
+                "max_tokens" | "model_context_window_exceeded" | "server_timeout" => FinishReason::Length,
                 "refusal" => FinishReason::ContentFilter,
                 "pause_turn" | "compaction" => FinishReason::Paused,
                 "schema_enforcement_failed" => FinishReason::Failed,
@@ -177,6 +199,7 @@ fn report(json: &[u8], reply: &mut Reply) -> Decoded {
     let cached = |usage: &Usage| usage.cached_tokens.unwrap_or(0).saturating_add(usage.cache_write_tokens.unwrap_or(0));
     let mut usage = reply.usage;
     let mut uncached = usage.input_tokens.map(|input| input.saturating_sub(cached(&usage)));
+    let mut iterations = Vec::new();
     Reader::document(json, |json, key| {
         let count = match key {
             b"input_tokens" => &mut uncached,
@@ -188,10 +211,19 @@ fn report(json: &[u8], reply: &mut Reply) -> Decoded {
                 usage.reasoning_tokens = thinking.or(usage.reasoning_tokens);
                 return Ok(());
             }
+            b"iterations" if json.at_array()? => return json.tree().map(|all| iterations = all),
             _ => return json.skip(),
         };
         json.count().map(|new| *count = new.or(*count))
     })?;
+    // These are billed, but are left out of the counts above.
+    if iterations.iter().any(|one| matches!(text_at(one, "type"), "compaction" | "advisor_message")) {
+        let sum = |key| iterations.iter().filter_map(|one| one.get(key)?.as_u64()).reduce(u64::saturating_add);
+        uncached = sum("input_tokens").or(uncached);
+        usage.output_tokens = sum("output_tokens").or(usage.output_tokens);
+        usage.cached_tokens = sum("cache_read_input_tokens").or(usage.cached_tokens);
+        usage.cache_write_tokens = sum("cache_creation_input_tokens").or(usage.cache_write_tokens);
+    }
     usage.input_tokens = uncached.map(|uncached| uncached.saturating_add(cached(&usage)));
     reply.report(usage);
     Ok(())

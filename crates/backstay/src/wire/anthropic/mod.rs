@@ -2,6 +2,7 @@
 
 mod blocks;
 mod decode;
+mod handover;
 
 use std::borrow::Cow;
 
@@ -37,6 +38,10 @@ impl Dialect for Messages {
         let (thinking, effort) = match settings.reasoning_effort {
             None => (Value::Null, None),
             Some(ReasoningEffort::None) => (json!({"type": "disabled"}), None),
+            // These models reject a budget in the middle of a turn that began without thinking, as on another model.
+            Some(_) if takes_budget(model) && model.contains("claude") && began_without_thinking(draft.turns) => {
+                (Value::Null, None)
+            }
             Some(effort) if takes_budget(model) => {
                 (json!({"type": "enabled", "budget_tokens": budget(effort, cap)?}), None)
             }
@@ -135,6 +140,12 @@ fn takes_budget(model: &str) -> bool {
     let Some((_, version)) = model.split_once("claude-") else { return true };
     let mut numbers = version.split(['-', '.', '@']).filter_map(|piece| piece.parse::<u8>().ok());
     numbers.next().is_some_and(|major| (major, numbers.next().unwrap_or(0)) < (4, 6))
+}
+
+/// Whether the request goes on with a loop of tool calls whose first reply has no thinking to send back.
+fn began_without_thinking(turns: &[Turn<'_>]) -> bool {
+    let in_loop = turns.iter().rev().take_while(|turn| matches!(turn.role(), Role::Assistant | Role::Tool));
+    in_loop.filter(|turn| turn.role() == Role::Assistant).last().is_some_and(|first| !blocks::has_thinking(first))
 }
 
 fn budget(effort: ReasoningEffort, cap: u32) -> Result<u32> {

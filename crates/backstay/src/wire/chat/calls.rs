@@ -64,6 +64,26 @@ impl Fragment {
                 && serde_json::from_str::<IgnoredAny>(&open.text).is_ok()
     }
 
+    /// Whether this brings more of the name of `open`. A server that gives ids starts each new call with one.
+    fn extends_name(&self, open: &Block) -> bool {
+        let is_unfinished = |id: &str, name: &str| !id.is_empty() && !name.is_empty() && name != self.name;
+        !self.name.is_empty()
+            && self.id.is_empty()
+            && open.text.is_empty()
+            && matches!(&open.kind, Kind::Call { id, name, .. } if is_unfinished(id, name))
+    }
+
+    /// Whether this starts the real arguments of a call that was announced with `{}`.
+    fn replaces_placeholder(&self, open: &Block) -> bool {
+        let is_meant = |id: &str, name: &str| match self.id.is_empty() {
+            true => self.name.is_empty(),
+            false => self.id == id && (self.name.is_empty() || self.name == name),
+        };
+        open.text == "{}"
+            && self.arguments.starts_with('{')
+            && matches!(&open.kind, Kind::Call { id, name, .. } if is_meant(id, name))
+    }
+
     /// Whether this only says again what `open` holds. Taking it for a second call would run the tool twice.
     fn repeats(&self, open: &Block) -> bool {
         matches!(&open.kind, Kind::Call { id, .. } if !id.is_empty() && *id == self.id)
@@ -80,6 +100,16 @@ pub(super) fn fold(call: Fragment, reply: &mut Reply, whole: bool) -> Decoded {
     let known = by_index.filter(|&at| !whole && has_id(reply, at, &call.id)).or(known);
     let at = match known.and_then(|at| Some((at, reply.block(at)?))) {
         Some((_, open)) if call.repeats(open) => return Ok(()),
+        Some((at, open)) if call.replaces_placeholder(open) => {
+            open.text.clear();
+            at
+        }
+        Some((at, open)) if call.extends_name(open) => {
+            if let Kind::Call { name, .. } = &mut open.kind {
+                name.push_str(&call.name);
+            }
+            reply.charge(call.name.len()).map(|()| at)?
+        }
         Some((at, open)) if !call.follows(open) => reply.identify_call(at, call.id, call.name).map(|()| at)?,
         _ if call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty() => return Ok(()),
         _ => {

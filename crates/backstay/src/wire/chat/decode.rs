@@ -76,9 +76,10 @@ fn choice<'j>(json: &mut Reader<'j>, reply: &mut Reply, whole: bool) -> Decoded 
         }
         delta.fold(reply, whole || lone_message.is_some())?;
     }
-    if !finish.is_empty() {
-        // OpenRouter says `tool_calls` of a call that was cut, and only the upstream's word shows it.
-        let word = if finish_reason(native_finish) == FinishReason::Length { native_finish } else { finish };
+    if !matches!(finish, b"" | b"null") {
+        // OpenRouter says `tool_calls` or `stop` of a reply that was cut or failed: only the upstream's word shows it.
+        let is_hidden = matches!(finish_reason(native_finish), FinishReason::Length | FinishReason::Failed);
+        let word = if is_hidden { native_finish } else { finish };
         // When the reason comes twice, a later `stop` must not hide a cut.
         let is_cut = |(reason, _): &(FinishReason, String)| !matches!(reason, FinishReason::Stop | FinishReason::Other);
         if !(reply.finish.as_ref().is_some_and(is_cut) && matches!(word, b"stop" | b"tool_calls")) {

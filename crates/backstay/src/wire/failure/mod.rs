@@ -65,6 +65,8 @@ const IMPLIED_STATUS: &[(&str, u16)] = &[
     ("too_large", 413),
     ("invalid", 400),
     ("policy", 400),
+    ("image", 400),
+    ("data_residency", 400),
     ("content_filter", 400),
     ("failed_precondition", 400),
 ];

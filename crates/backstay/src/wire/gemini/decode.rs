@@ -15,7 +15,11 @@ pub(super) fn fold(json: &[u8], reply: &mut Reply) -> Decoded {
         }
         b"usageMetadata" => usage(json, reply.usage).map(|usage| counts = Some(usage)),
         b"promptFeedback" => json.object(|json, key| match key {
-            b"blockReason" => json.tag().map(|word| end(reply, FinishReason::ContentFilter, word)),
+            b"blockReason" => json.tag().map(|word| {
+                if !word.ends_with(b"_UNSPECIFIED") {
+                    end(reply, FinishReason::ContentFilter, word);
+                }
+            }),
             _ => json.skip(),
         }),
         b"responseId" if reply.id.is_none() && json.at_string()? => json.append_to(reply.id.insert(String::new())),
@@ -28,27 +32,27 @@ pub(super) fn fold(json: &[u8], reply: &mut Reply) -> Decoded {
 
 fn candidate(json: &mut Reader<'_>, reply: &mut Reply) -> Decoded {
     reply.start();
-    let (mut word, mut token) = (&b""[..], Value::Null);
+    let mut word = &b""[..];
     json.object(|json, key| match key {
         b"content" => {
             json.object(|json, key| if key == b"parts" { json.array(|json| part(json, reply)) } else { json.skip() })
         }
         b"finishReason" => json.tag().map(|tag| word = tag),
-        b"continuationToken" => json.tree().map(|tree| token = tree),
+        // It may come in an earlier chunk than the finish reason.
+        b"continuationToken" if json.at_string()? => json.append_to(reply.checkpoint.insert(String::new())),
         _ => json.skip(),
     })?;
-    let has_call = || reply.blocks().iter().any(|block| matches!(block.kind, Kind::Call { .. }));
     let reason = match word {
         b"" | b"FINISH_REASON_UNSPECIFIED" => return Ok(()),
         b"STOP" => FinishReason::Stop,
-        b"CONTINUATION" if token.is_string() => {
+        b"CONTINUATION" if let Some(token) = reply.checkpoint.take().filter(|token| !token.is_empty()) => {
             let at = reply.open(Kind::Item(CONTINUATION.into()))?;
-            reply.keep(at, object([(CONTINUATION, token)]))?;
+            reply.keep(at, object([(CONTINUATION, token.into())]))?;
             FinishReason::Paused
         }
         b"MAX_TOKENS" | b"CONTINUATION" => FinishReason::Length,
         // The call is whole, but its tool was not declared. The caller can tell the model so.
-        b"UNEXPECTED_TOOL_CALL" if has_call() => FinishReason::ToolCalls,
+        b"UNEXPECTED_TOOL_CALL" if reply.has_calls() => FinishReason::ToolCalls,
         b"UNEXPECTED_TOOL_CALL" | b"MALFORMED_FUNCTION_CALL" | b"MALFORMED_RESPONSE" => FinishReason::Failed,
         b"MISSING_THOUGHT_SIGNATURE" | b"TOO_MANY_TOOL_CALLS" | b"NO_IMAGE" => FinishReason::Failed,
         b"SAFETY" | b"RECITATION" | b"BLOCKLIST" | b"PROHIBITED_CONTENT" | b"SPII" => FinishReason::ContentFilter,

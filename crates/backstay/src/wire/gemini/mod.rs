@@ -37,15 +37,24 @@ impl Dialect for Gemini {
             ("responseMimeType", draft.format.map(|_| "application/json").into()),
             ("responseJsonSchema", draft.format.cloned().into()),
         ]);
+        // Functions beside the provider's own tools are rejected without a flag, and that flag with the mode `AUTO`.
+        let is_built_in = |tool: &Value| tool.get("functionDeclarations").is_none();
+        let has_functions = !draft.request.tools().is_empty() || !draft.more_tools.iter().all(is_built_in);
+        let mixed = has_functions && draft.more_tools.iter().any(is_built_in) && !is_before_3(model);
         let choice = settings.tool_choice.as_ref().filter(|_| draft.has_tools).map(|choice| match choice {
+            ToolChoice::Auto if mixed => json!({"mode": "VALIDATED"}),
             ToolChoice::Auto => json!({"mode": "AUTO"}),
             ToolChoice::None => json!({"mode": "NONE"}),
             ToolChoice::Required => json!({"mode": "ANY"}),
             ToolChoice::Tool(name) => json!({"mode": "ANY", "allowedFunctionNames": [name]}),
         });
+        let tool_config = object_or_null([
+            ("functionCallingConfig", choice.into()),
+            ("includeServerSideToolInvocations", mixed.then_some(true).into()),
+        ]);
         Ok(object([
             ("generationConfig", config),
-            ("toolConfig", object_or_null([("functionCallingConfig", choice.into())])),
+            ("toolConfig", tool_config),
             (CONTINUATION, draft.turns.last().and_then(continuation).cloned().into()),
         ]))
     }

@@ -31,6 +31,8 @@ pub(super) struct Reply {
     /// Why the model stopped, and the provider's word for it.
     pub(super) finish: Option<(FinishReason, String)>,
     pub(super) refused: bool,
+    /// The latest token from which the provider could take the reply up again.
+    pub(super) checkpoint: Option<String>,
     pub(super) state: State,
 }
 
@@ -191,6 +193,18 @@ impl Reply {
         Ok(())
     }
 
+    /// Leaves a block that the provider has taken back out of the message.
+    pub(super) fn withdraw(&mut self, at: usize) {
+        if let Some(block) = self.blocks.get_mut(at) {
+            // Empty reasoning makes no part, and the other blocks keep their places.
+            *block = Block { kind: Kind::Reasoning, text: String::new(), state: JsonObject::new(), closed: true };
+        }
+    }
+
+    pub(super) fn has_calls(&self) -> bool {
+        self.calls > 0 && self.blocks.iter().any(|block| matches!(block.kind, Kind::Call { .. }))
+    }
+
     /// Drops the blocks, for a protocol that is about to give them all again.
     pub(super) fn start_over(&mut self) {
         (self.blocks, self.keys, self.calls, self.size) = Default::default();
@@ -246,7 +260,7 @@ impl Reply {
         let reason = match reason.unwrap_or(Other) {
             _ if self.refused => ContentFilter,
             cut @ (Length | ContentFilter | Failed) => cut,
-            _ if self.calls > 0 => ToolCalls,
+            _ if self.has_calls() => ToolCalls,
             // The server's parser lost the call. Passing that off as an answer would end a run with nothing done.
             ToolCalls if self.blocks.iter().all(|block| !matches!(block.kind, Kind::Text | Kind::Item(_))) => Failed,
             ToolCalls => Stop,

@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use crate::model::{FinishReason, JsonObject};
 use crate::wire::json::{Decoded, Malformed, Reader, items_at, object, take_string, text_at};
-use crate::wire::reply::{Kind, Reply, State};
+use crate::wire::reply::{Block, Kind, Reply, State};
 use crate::wire::usage;
 
 /// Stands between the parts of a reasoning summary.
@@ -33,7 +33,7 @@ pub(super) fn event(json: &[u8], reply: &mut Reply) -> Decoded {
         b"error" => json.holds_error().map(|holds| has_error = holds),
         _ => json.skip(),
     })?;
-    if matches!(event.kind, b"error" | b"response.error") || (has_error && event.kind.is_empty()) {
+    if matches!(event.kind, b"error" | b"response.error") || has_error {
         reply.state = State::Failed;
     }
     let Some(kind) = event.kind.strip_prefix(b"response.") else {
@@ -139,7 +139,10 @@ pub(super) fn response(json: &[u8], reply: &mut Reply, last: Option<&[u8]>) -> D
         // Queued, still running or cancelled: whatever it holds is no answer.
         (other, _) => (FinishReason::Failed, String::from_utf8_lossy(other)),
     };
-    reply.finish = Some((reason, word.into_owned()));
+    // A response that calls itself complete must not hide a call that was cut.
+    if reason != FinishReason::Stop || reply.finish.is_none() {
+        reply.finish = Some((reason, word.into_owned()));
+    }
     reply.reach(State::Ended);
     Ok(())
 }
@@ -151,9 +154,10 @@ fn item(mut fields: JsonObject, index: Option<u64>, done: bool, reply: &mut Repl
     let is_open = |at: &usize| reply.blocks().get(*at).is_some_and(|block| !block.closed);
     let known = keys.into_iter().flatten().filter(|_| done).filter_map(|key| reply.find(key)).find(is_open);
     let kind = fields.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+    let is_cut = fields.get("status").is_some_and(|status| status == "incomplete");
     let (kind, text, state) = match kind.as_str() {
         "message" => message(fields.into(), reply),
-        "reasoning" => (Kind::Reasoning, reasoning_text(&fields), without_nulls(fields)),
+        "reasoning" => (Kind::Reasoning, reasoning_text(&fields), as_input(fields)),
         "function_call" => {
             let (id, name) = (take_string(&mut fields, "call_id"), take_string(&mut fields, "name"));
             let arguments = match fields.shift_remove("arguments") {
@@ -161,10 +165,21 @@ fn item(mut fields: JsonObject, index: Option<u64>, done: bool, reply: &mut Repl
                 other => other.filter(|value| !value.is_null()).map(|value| value.to_string()).unwrap_or_default(),
             };
             fields.retain(|key, _| !matches!(key.as_str(), "type" | "status"));
-            (Kind::Call { id, name, position: 0 }, arguments, without_nulls(fields))
+            (Kind::Call { id, name, position: 0 }, arguments, as_input(fields))
         }
-        _ => (Kind::Item(kind), String::new(), without_nulls(fields)),
+        _ => (Kind::Item(kind), String::new(), as_input(fields)),
     };
+    if let Kind::Call { id, .. } = &kind {
+        if done && is_cut {
+            reply.finish = Some((FinishReason::Length, "incomplete".into()));
+        }
+        // Taking an event that a gateway sends twice for a second call would run the tool twice.
+        let earlier = keys.into_iter().flatten().next().and_then(|key| reply.blocks().get(reply.find(key)?));
+        let is_same = |block: &&Block| matches!(&block.kind, Kind::Call { id: known, .. } if known == id);
+        if earlier.filter(is_same).is_some_and(|block| !id.is_empty() && block.closed == done && block.text == text) {
+            return Ok(());
+        }
+    }
     let known = known.filter(|&at| reply.blocks().get(at).is_some_and(|block| block.kind.is_like(&kind)));
     let at = match (known, kind) {
         (Some(at), Kind::Call { id, name, .. }) => reply.identify_call(at, id, name).map(|()| at)?,
@@ -202,8 +217,8 @@ fn reasoning_text(item: &JsonObject) -> String {
     Some(texts("content").concat()).filter(|text| !text.is_empty()).unwrap_or_else(|| texts("summary").join(PARAGRAPH))
 }
 
-/// Output has nulls, such as `status`, that input may not have.
-fn without_nulls(mut fields: JsonObject) -> JsonObject {
-    fields.retain(|_, value| !value.is_null());
+/// An item without what only output may have: nulls, such as `status`, and who made it.
+fn as_input(mut fields: JsonObject) -> JsonObject {
+    fields.retain(|key, value| !value.is_null() && key != "created_by");
     fields
 }

@@ -13,7 +13,10 @@ pub(super) fn write(turn: &Turn<'_>, codec: &Codec, out: &mut Writer) -> Result<
     if let [part @ Part { content: Content::ToolResult(result), .. }] = message.parts() {
         return out.element(codec.joint_options(message, part), |out| {
             out.raw(r#"{"type":"function_call_output","call_id":"#).string(&turn.call_id(&result.call_id, IDS));
-            out.raw(r#","output":"#).string(&result.content).raw("}");
+            out.raw(r#","output":"#).string(&result.content);
+            // A call that the model's own program made is answered to that program.
+            let call = turn.call.and_then(|call| turn.state(call)).unwrap_or(&Value::Null);
+            out.state_where(call, |key| key == "caller").raw("}");
             Ok(())
         });
     }

@@ -6,6 +6,8 @@ mod render;
 mod replies;
 mod requests;
 mod schemas;
+mod second_turns;
+mod unfinished;
 
 use std::sync::Arc;
 

@@ -8,19 +8,19 @@ use crate::model::{JsonObject, Part, ResultStatus, Role, ToolCall, ToolResult, T
 use crate::wire::{ReasoningReplay, ToolChoiceSupport};
 use crate::{ErrorCode, FinishReason, Message};
 
-fn ask() -> ChatRequestBuilder {
+pub(super) fn ask() -> ChatRequestBuilder {
     ChatRequest::builder(MODEL).user("q")
 }
 
-fn options(value: Value) -> JsonObject {
+pub(super) fn options(value: Value) -> JsonObject {
     serde_json::from_value(value).unwrap()
 }
 
-fn calling(ids: &[&str]) -> Message {
+pub(super) fn calling(ids: &[&str]) -> Message {
     Message::new(Role::Assistant, ids.iter().map(|id| ToolCall::new(*id, "f", json!({})).into()))
 }
 
-fn result(id: &str) -> Message {
+pub(super) fn result(id: &str) -> Message {
     Message::tool_result(ToolResult::new(&ToolCall::new(id, "f", json!({})), ResultStatus::Ok, format!("of {id}")))
 }
 
