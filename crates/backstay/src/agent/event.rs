@@ -65,6 +65,9 @@ pub enum AgentEvent {
         step: u32,
         /// The result, as the model reads it.
         result: ToolResult,
+        /// Why it failed, if it did.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<Error>,
     },
     /// The run waits for a person. This is its last event until it is resumed.
     Suspended {

@@ -65,6 +65,11 @@ impl Batch {
         self
     }
 
+    /// The id of the run for the row with this key.
+    pub fn run_id(&self, key: &str) -> String {
+        format!("{}{key}", self.prefix)
+    }
+
     /// Begins the batch. It takes an input only when a slot is free, so the inputs may be more than fit in memory.
     pub async fn run<K, I>(self, inputs: impl Stream<Item = (K, I)> + Send + 'static) -> Result<Rows>
     where

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, Stream, StreamExt};
 use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
+use tracing::Instrument;
 
 use super::Batch;
 use crate::agent::{AgentEvent, AgentRun, Input};
@@ -73,7 +74,7 @@ impl Rows {
         {
             match inputs.poll_next_unpin(context) {
                 Poll::Ready(Some((key, input))) => {
-                    let task = tokio::spawn(Arc::clone(&self.shared).row(key, input));
+                    let task = tokio::spawn(Arc::clone(&self.shared).row(key, input).in_current_span());
                     let lost = |error| Err(Error::cancelled().with_source(error));
                     self.running.push(task.map(move |joined| joined.unwrap_or_else(lost)).boxed());
                 }
@@ -109,7 +110,7 @@ impl Stream for Rows {
 impl Shared {
     /// An `Err` stops the batch.
     async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
-        let run_id = format!("{}{key}", self.batch.prefix);
+        let run_id = self.batch.run_id(&key);
         let (mut result, mut replayed) = self.attempt(&run_id, input.clone(), self.batch.retry_failed).await;
         if replayed && result.as_ref().is_err_and(|error| may_concern_all(error.code)) {
             (result, replayed) = self.attempt(&run_id, input, true).await;

@@ -38,7 +38,7 @@ impl Executor {
                 });
             }
             (Entry::ToolFinished(..), Some(message)) if let Some(result) = message.tool_results().next() => {
-                self.emit(|| AgentEvent::ToolFinished { step, result: result.clone() });
+                self.emit(|| AgentEvent::ToolFinished { step, result: result.clone(), error: body.error.clone() });
             }
             _ => {}
         }
