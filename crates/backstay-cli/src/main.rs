@@ -12,6 +12,7 @@ mod model;
 mod settings;
 mod signal;
 mod storage;
+mod telemetry;
 mod variables;
 
 use std::process::ExitCode;
@@ -43,7 +44,9 @@ fn main() -> ExitCode {
         Err(error) => return refuse_flags(&error),
     };
     let console = Console::new(cli.json, cli.quiet);
-    cli.command.run(&console).map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS)
+    let status = cli.command.run(&console).map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS);
+    telemetry::traces::flush();
+    status
 }
 
 fn refuse_flags(error: &clap::Error) -> ExitCode {

@@ -1,6 +1,7 @@
 //! The commands. Each is a module with its `Args` and a `run`.
 
 mod ask;
+mod batch;
 mod completions;
 mod config;
 mod cron;
@@ -17,6 +18,7 @@ use tokio::runtime::{Builder, RuntimeFlavor};
 
 use crate::console::Console;
 use crate::failure::{Outcome, configuration};
+use crate::telemetry::traces;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -36,6 +38,8 @@ pub enum Command {
     Serve(serve::Args),
     /// List, pause and trigger scheduled jobs, and show their history
     Jobs(jobs::Args),
+    /// Run an agent on each row of a CSV or JSON Lines file
+    Batch(batch::Args),
     /// Show when a cron expression fires
     Cron(cron::Args),
     /// Print a completion script for a shell
@@ -44,6 +48,10 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, console: &Console) -> Outcome {
+        // `serve` does this itself, as it has a log of its own for the warnings.
+        if matches!(self, Self::Ask(_) | Self::Embed(_) | Self::Run(_) | Self::Runs(_) | Self::Batch(_)) {
+            traces::start_if_wanted(console);
+        }
         match self {
             Self::Ask(args) => block_on(ask::run(args, console)),
             Self::Embed(args) => block_on(embed::run(args, console)),
@@ -53,6 +61,7 @@ impl Command {
             Self::Runs(args) => block_on(runs::run(args, console)),
             Self::Serve(args) => block_on_with(Builder::new_multi_thread(), serve::run(args, console)),
             Self::Jobs(args) => block_on(jobs::run(args, console)),
+            Self::Batch(args) => block_on(batch::run(args, console)),
             Self::Cron(args) => cron::run(&args, console),
             Self::Completions(args) => completions::run(&args, console),
         }

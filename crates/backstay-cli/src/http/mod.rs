@@ -55,7 +55,7 @@ struct App {
 
 impl Server {
     /// Reads the token beside the store, or makes it. `agents` gives the agents as they are now, and `metrics` the
-    /// text of `/metrics` in the OpenMetrics format. The caller must keep [`Store::recover`] going, which is what
+    /// text of `/metrics` in Prometheus's text format. The caller must keep [`Store::recover`] going, which is what
     /// continues a run once its calls are decided.
     pub fn new<F: Future<Output = Result<String>> + Send + 'static>(
         listener: TcpListener,
@@ -128,6 +128,6 @@ async fn health(State(app): State<Arc<App>>) -> (StatusCode, Json<Value>) {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Answer<impl IntoResponse> {
-    let media_type = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+    let media_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     Ok((media_type, (app.metrics)().await?))
 }

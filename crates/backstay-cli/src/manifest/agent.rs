@@ -27,7 +27,7 @@ pub struct AgentSpec {
     tool_error_policy: Option<ToolErrorPolicy>,
     context_overflow: Option<ContextOverflow>,
     budget: Option<Budget>,
-    output_schema: Option<Value>,
+    pub output_schema: Option<Value>,
     max_repairs: Option<u32>,
 }
 

@@ -15,6 +15,7 @@ use crate::console::text::one_line;
 use crate::failure::configuration;
 use crate::model::Clients;
 use crate::settings::Set;
+use crate::telemetry::metrics;
 use crate::variables::Variables;
 
 /// How deep agents may be one another's tools.
@@ -94,6 +95,10 @@ impl<'a> Assembly<'a> {
         let sub_agent = (self.callers.len() > 1).then_some(name);
         let builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
         let mut builder = builder.set(self.store.clone(), AgentBuilder::store);
+        if let Some(metrics) = metrics::active() {
+            let name = name.to_owned();
+            builder = builder.on_event(move |_, event| metrics.agent_event(&name, event));
+        }
         let own: Vec<_> = spec.tools.iter().filter_map(|name| self.manifest.tools.get_key_value(name)).collect();
         // Only a running server can say whether an upstream is one of its tools.
         let links_are_unknown = self.variables.is_checking()

@@ -22,7 +22,8 @@ pub use agent::AgentSpec;
 pub use assembly::{Assembly, in_section};
 pub use job::{Hook, JobSpec};
 use mcp::ServerSpec;
-use table::{Problems, Table, nearest};
+pub use table::nearest;
+use table::{Problems, Table};
 use tool::ToolSpec;
 
 use crate::failure::configuration;

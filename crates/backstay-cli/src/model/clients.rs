@@ -11,6 +11,7 @@ use crate::console::Console;
 use crate::failure::configuration;
 use crate::input;
 use crate::settings::Set;
+use crate::telemetry::{metrics, traces};
 use crate::variables::Variables;
 
 /// Those who ask for the same model with the same fallbacks get the same client, and so share its limits and breaker.
@@ -74,6 +75,12 @@ impl<'a> Clients<'a> {
             .set(limits.tokens_per_minute, ClientBuilder::tokens_per_minute)
             .set(limits.max_concurrency, ClientBuilder::max_concurrency)
             .set(limits.max_queued, ClientBuilder::max_queued);
+        if let Some(metrics) = metrics::active() {
+            builder = builder.on_event(|event| metrics.call_event(event));
+        }
+        if traces::include_content() {
+            builder = builder.trace_content();
+        }
         if limits.retry_budget == Some(false) {
             builder = builder.without_retry_budget();
         }

@@ -1,6 +1,5 @@
 //! The log of `serve`, on standard error: a line of text for each event, or with `--json` a line of JSON.
 
-use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -9,14 +8,13 @@ use backstay::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 use tokio::sync::oneshot;
-use tracing::field::Field;
 use tracing::{Event, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::layer::{Context, Layer};
 
 use crate::console::Console;
 use crate::console::text::{one_line, printable_json};
 use crate::failure::configuration;
+use crate::telemetry::traces;
 
 /// The lines that may wait for a slow reader. Past this they are counted and dropped: a stuck pipe stops no job.
 const LONGEST_QUEUE: usize = 65_536;
@@ -61,9 +59,7 @@ impl Log {
         let (console, dropped) = (console.clone(), Arc::clone(&log.dropped));
         let writer = std::thread::Builder::new().name("log".into()).spawn(move || write(lines, &dropped, &console));
         writer.map_err(|error| configuration(format!("cannot start the log: {error}")))?;
-        let warnings = log.clone().with_filter(Targets::new().with_target("backstay", tracing::Level::WARN));
-        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(warnings))
-            .map_err(|error| configuration(format!("cannot start the log: {error}")))?;
+        traces::start(log.clone(), "backstay");
         Ok(log)
     }
 
@@ -140,14 +136,7 @@ impl<S: Subscriber> Layer<S> for Log {
         if event.metadata().name() == "recovered_run_failed" {
             return;
         }
-        let (mut message, mut details) = (String::new(), String::new());
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            let _ = match field.name() {
-                "message" => write!(message, "{value:?}"),
-                name => write!(details, "; {name}: {value:?}"),
-            };
-        });
         let level = if *event.metadata().level() == tracing::Level::ERROR { Level::Error } else { Level::Warn };
-        self.push(level, "trouble", None, &(message + &details));
+        self.push(level, "trouble", None, &traces::describe(event));
     }
 }

@@ -11,6 +11,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use backstay::{CancellationToken, Error, ErrorCode, Result};
+use futures_util::FutureExt;
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -18,6 +19,7 @@ use crate::console::{Console, text};
 use crate::failure::{Failure, Outcome, configuration};
 use crate::http::{DEFAULT_ADDRESS, Server};
 use crate::storage::{Presence, StoreFlags};
+use crate::telemetry::{metrics, traces};
 use log::Log;
 use service::Service;
 use signals::Signals;
@@ -43,6 +45,8 @@ pub struct Args {
 pub async fn run(args: Args, console: &Console) -> Outcome {
     let log = Log::start(console)?;
     let outcome = serve(args, &log, console).await;
+    // Before the log ends, which is where a failure to send them is told.
+    traces::flush();
     log.flush().await;
     outcome
 }
@@ -53,7 +57,9 @@ async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
     let listener = listen(args.listen.as_deref(), log).await?;
     let store = unless_stopped(&mut signals.stop, args.store.open_and_check()).await?;
     let service = Service::new(store.clone(), log.clone());
-    let server = Server::new(listener, store.clone(), service.agents(), async || Ok("# EOF\n".to_owned()))?;
+    let (metrics, counted) = (metrics::start(), store.clone());
+    let scrape = move || metrics.render(counted.clone()).map(Ok);
+    let server = Server::new(listener, store.clone(), service.agents(), scrape)?;
     let server = server.allow_hosts(args.allowed_hosts);
 
     let started = unless_stopped(&mut signals.stop, service.deploy(&manifest)).await;

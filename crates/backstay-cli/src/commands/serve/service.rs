@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use backstay::schedule::{Scheduler, Stop};
+use backstay::schedule::{JobEvent, Scheduler, Stop};
 use backstay::tool::mcp::McpServer;
 use backstay::{Agent, CancellationToken, Result, Store};
 use futures_util::future::join_all;
@@ -17,6 +17,7 @@ use super::narration;
 use super::release::Release;
 use crate::flags::ManifestFlags;
 use crate::manifest::Manifest;
+use crate::telemetry::metrics;
 
 /// How long the last fire of a removed job may go on. An agent's own bounds end it far sooner, unless it waits.
 const LAST_FIRE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -36,12 +37,16 @@ impl Service {
     pub fn new(store: Store, log: Log) -> Self {
         let (scheduler, ended, mut tasks) = (Scheduler::new(store.clone()), CancellationToken::new(), JoinSet::new());
         let (mut events, narrator, end) = (scheduler.events(), log.clone(), ended.clone());
+        let hear = move |event: &JobEvent| {
+            metrics::active().iter().for_each(|metrics| metrics.job_event(event));
+            narration::job_event(event, &narrator);
+        };
         tasks.spawn(async move {
             while let Some(Some(event)) = end.run_until_cancelled(events.next()).await {
-                narration::job_event(&event, &narrator);
+                hear(&event);
             }
             while let Some(Some(event)) = tokio::task::unconstrained(events.next()).now_or_never() {
-                narration::job_event(&event, &narrator);
+                hear(&event);
             }
         });
         let (agents, hooks) = (watch::Sender::default(), Hooks::new(log.clone()));

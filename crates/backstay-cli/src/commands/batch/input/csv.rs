@@ -1,0 +1,140 @@
+//! CSV: finds the header and its separator, and picks each row's cells.
+
+use std::hash::Hash;
+use std::io;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use super::cells::{Cells, split};
+use super::lines::{Line, Lines, is_blank};
+use super::{NOT_UTF8, Record, no_such_column, position};
+use crate::console::Console;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+
+/// The header is among this many lines that are not blank.
+const HEADER_WITHIN: usize = 30;
+
+/// One reading of one line as the header.
+struct Header {
+    /// Its first line and its last.
+    lines: (u64, u64),
+    /// `None` if there is one column, whose rows then need no quotes around a comma.
+    separator: Option<u8>,
+    names: Vec<String>,
+    /// It has spaces around its separators, so the rows' are no part of their cells.
+    is_padded: bool,
+}
+
+pub fn read(
+    mut lines: Lines,
+    wanted: &[String],
+    console: &Console,
+    mut each: impl FnMut(Record) -> io::Result<()>,
+) -> io::Result<()> {
+    let readings = readings(&mut lines)?;
+    let header = choose(&readings, wanted)?;
+    if readings.first().is_some_and(|first| first.lines.0 < header.lines.0) {
+        console.note(&format!("the header is on line {}; the lines above it are left out", header.lines.0));
+    }
+    let positions = wanted.iter().map(|name| {
+        header.position(name).map_err(io::Error::other)?.ok_or_else(|| no_such_column(name, &header.names))
+    });
+    let positions = positions.collect::<io::Result<Vec<_>>>()?;
+
+    while let Some(line) = lines.next_filled()? {
+        if line.number <= header.lines.1 {
+            continue;
+        }
+        let mut digest = Xxh3::new();
+        let cells = match split(&line, &mut lines, header.separator, header.names.len())? {
+            Some((cells, _)) if cells.iter().all(|cell| is_blank(cell)) || header.is_repeated_in(&cells) => continue,
+            Some((cells, _)) => {
+                cells.iter().filter(|cell| !cell.is_empty()).for_each(|cell| cell.hash(&mut digest));
+                header.pick(&cells, &positions)
+            }
+            None => {
+                line.text.hash(&mut digest);
+                Err("a quote that begins a cell is not closed at a cell's end".to_owned())
+            }
+        };
+        each(Record { line: line.number, digest: digest.digest(), cells })?;
+    }
+    Ok(())
+}
+
+/// Each of the first lines under each separator, in the order of the lines. No line is used up.
+fn readings(lines: &mut Lines) -> io::Result<Vec<Header>> {
+    let (mut readings, mut seen, mut filled) = (Vec::new(), Vec::new(), 0);
+    while filled < HEADER_WITHIN
+        && let Some(line) = lines.next()?
+    {
+        filled += usize::from(!is_blank(&line.text) || seen.len() > 1000);
+        for separator in SEPARATORS.into_iter().filter(|byte| line.text.contains(byte)).map(Some).chain([None]) {
+            if let Some((cells, taken)) = split(&line, lines, separator, 1000)? {
+                readings.extend(Header::of(&line, &taken, separator, &cells));
+                lines.put_back(taken);
+            }
+        }
+        seen.push(line);
+    }
+    lines.put_back(seen);
+    Ok(readings)
+}
+
+/// The first reading that has the wanted columns, or failing that the one that looks most like a header.
+fn choose<'a>(readings: &'a [Header], wanted: &[String]) -> io::Result<&'a Header> {
+    let found = |header: &Header| wanted.iter().filter(|name| header.position(name) != Ok(None)).count();
+    // Below a line that is as wide, a cell that happens to be a column's name is data. Two cells may be a caption.
+    let is_below_table = |header: &Header| {
+        let as_wide = |above: &Header| above.separator == header.separator && above.width() >= header.width().max(3);
+        readings.iter().any(|above| above.lines.0 < header.lines.0 && as_wide(above))
+    };
+    // A title may be a column's name too, so one cell alone comes last.
+    let rank = |header: &&Header| match found(header) {
+        0 => (0, header.width() > 1, u64::MAX - header.lines.0, header.width()),
+        found => (found, header.separator.is_some(), u64::MAX - header.lines.0, header.width()),
+    };
+    let best = readings.iter().filter(|header| !is_below_table(header)).max_by_key(rank);
+    best.ok_or_else(|| io::Error::other("it has no header that names its columns"))
+}
+
+impl Header {
+    fn of(line: &Line, further: &[Line], separator: Option<u8>, cells: &Cells) -> Option<Self> {
+        if separator.is_some() && cells.len() < 2 || cells.iter().all(|cell| is_blank(cell)) {
+            return None;
+        }
+        let name = |cell: &Vec<u8>| String::from_utf8_lossy(cell).trim().replace('\n', " ");
+        let is_padded = cells.iter().any(|cell| cell.starts_with(b" ") || cell.ends_with(b" "));
+        let lines = (line.number, further.last().unwrap_or(line).number);
+        Some(Self { lines, separator, names: cells.iter().map(name).collect(), is_padded })
+    }
+
+    fn position(&self, name: &str) -> Result<Option<usize>, String> {
+        position(name, self.names.iter().map(String::as_str))
+    }
+
+    /// How many columns have a name.
+    fn width(&self) -> usize {
+        self.names.iter().filter(|name| !name.is_empty()).count()
+    }
+
+    /// As where files were joined.
+    fn is_repeated_in(&self, cells: &Cells) -> bool {
+        self.width() > 1 && cells.iter().map(|cell| cell.trim_ascii()).eq(self.names.iter().map(String::as_bytes))
+    }
+
+    /// With a cell too many or too few, any of them may be in the wrong column or be only part of its text.
+    fn pick(&self, cells: &Cells, positions: &[usize]) -> Result<Vec<String>, String> {
+        let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if cells.len() < named || cells.iter().skip(self.names.len()).any(|cell| !is_blank(cell)) {
+            let advice = "a cell that holds the separator or a line break needs quotes";
+            return Err(format!("its cells number {} and the header's {named}; {advice}", cells.len()));
+        }
+        let text = |cell: &Vec<u8>| {
+            let text = str::from_utf8(cell).map_err(|_| NOT_UTF8.to_owned())?;
+            Ok(if self.is_padded { text.trim_matches(' ') } else { text }.to_owned())
+        };
+        positions.iter().filter_map(|&position| cells.get(position)).map(text).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! JSON Lines: one object a line, whose keys are the columns.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::io;
+
+use serde_json::value::RawValue;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::lines::Lines;
+use super::{NOT_UTF8, Record, no_such_column, position};
+
+/// How many keys are remembered, to name the nearest to one that no row has.
+const MOST_KEYS: usize = 1000;
+
+/// Values stay as they were written, so that a long number loses no digit.
+type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+pub fn read(mut lines: Lines, wanted: &[String], mut each: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
+    let (mut unseen, mut keys, mut first_fault) = (wanted.to_vec(), BTreeSet::new(), None);
+    while let Some(line) = lines.next_filled()? {
+        let record = match parse(&line.text) {
+            Ok(object) => {
+                if !unseen.is_empty() {
+                    unseen.retain(|name| position(name, object.keys().map(String::as_str)) == Ok(None));
+                    keys.extend(object.keys().take(MOST_KEYS.saturating_sub(keys.len())).cloned());
+                }
+                let cells = wanted.iter().map(|name| cell(&object, name)).collect();
+                Record { line: line.number, digest: digest(&object), cells }
+            }
+            Err(fault) => {
+                first_fault.get_or_insert_with(|| format!("no line is a whole object; line {}: {fault}", line.number));
+                Record { line: line.number, digest: xxh3_64(&line.text), cells: Err(fault) }
+            }
+        };
+        each(record)?;
+    }
+    match (unseen.first(), first_fault) {
+        (None, _) => Ok(()),
+        (Some(_), Some(fault)) if keys.is_empty() => Err(io::Error::other(fault)),
+        (Some(name), _) => Err(no_such_column(name, &Vec::from_iter(keys))),
+    }
+}
+
+fn parse(line: &[u8]) -> Result<Object<'_>, String> {
+    let text = str::from_utf8(line).map_err(|_| NOT_UTF8)?;
+    if !text.trim_start().starts_with('{') {
+        return Err("it is not a JSON object".to_owned());
+    }
+    serde_json::from_str(text).map_err(invalid)
+}
+
+fn cell(object: &Object<'_>, name: &str) -> Result<String, String> {
+    let value = position(name, object.keys().map(String::as_str))?.and_then(|at| object.values().nth(at));
+    text(value.ok_or_else(|| format!("it has no `{name}`"))?)
+}
+
+/// A string is its text, `null` is an empty cell, and anything else is its JSON.
+fn text(value: &RawValue) -> Result<String, String> {
+    match value.get() {
+        "null" => Ok(String::new()),
+        json if json.starts_with('"') => serde_json::from_str(json).map_err(invalid),
+        json => Ok(json.to_owned()),
+    }
+}
+
+fn digest(object: &Object<'_>) -> u64 {
+    let mut digest = Xxh3::new();
+    object.iter().for_each(|(key, value)| (key, text(value)).hash(&mut digest));
+    digest.digest()
+}
+
+/// The parser sees one line, so its line number would mislead.
+fn invalid(error: serde_json::Error) -> String {
+    format!("it is not valid JSON: {}", error.to_string().replace("at line 1 column", "at column"))
+}

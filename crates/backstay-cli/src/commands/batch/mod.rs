@@ -1,0 +1,195 @@
+//! `backstay batch`: one agent over the rows of a file.
+
+mod claim;
+mod input;
+mod output;
+mod plan;
+mod progress;
+mod report;
+mod template;
+mod work;
+
+use std::io;
+use std::num::{NonZeroU16, NonZeroU64};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use backstay::agent::AgentBuilder;
+use backstay::batch::Batch;
+use backstay::model::Digest;
+use backstay::{Agent, Budget, Result};
+
+use crate::console::{Console, text};
+use crate::failure::{Outcome, configuration};
+use crate::flags::{BoundFlags, ModelFlags, SamplingFlags};
+use crate::manifest::Assembly;
+use crate::settings::{Set, apply_bounds, apply_sampling};
+use crate::signal;
+use crate::storage::StoreFlags;
+use crate::variables::Variables;
+use claim::{Claim, Definition};
+use output::{Line, Output, Status};
+use plan::Plan;
+use progress::Tally;
+use template::Template;
+use work::Work;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The agent's name in the manifest
+    agent: String,
+    /// CSV with a header, or JSON Lines; - is standard input
+    file: PathBuf,
+    /// What to ask for each row, with columns in braces: 'Classify: {text}'
+    #[arg(long, value_name = "TEMPLATE", allow_hyphen_values = true)]
+    prompt: String,
+    /// The file that gets a line of JSON for each row; the same command again goes on from what it has
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+    /// A JSON Schema that each answer must fit
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// The cap on rows in flight
+    #[arg(long, value_name = "N", default_value = "8")]
+    concurrency: NonZeroU16,
+    /// Stop once all rows together have used this many tokens
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<NonZeroU64>,
+    /// Stop once all rows together have cost this many US dollars
+    #[arg(long, value_name = "X", value_parser = dollars)]
+    budget_usd: Option<f64>,
+    /// Try the rows that failed again
+    #[arg(long)]
+    retry_failed: bool,
+    /// Accept a changed input or prompt: keep each answer whose row has the same number and prompt, and run the rest
+    #[arg(long)]
+    update: bool,
+    /// Drop the answers so far, and run every row afresh
+    #[arg(long, conflicts_with = "update")]
+    restart: bool,
+    #[command(flatten)]
+    store: StoreFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    bounds: BoundFlags,
+}
+
+pub async fn run(args: Args, console: &Console) -> Outcome {
+    let manifest = args.store.manifest.load()?;
+    let mut spec = manifest.agent(&args.agent)?.clone();
+    spec.model = args.model.clone().over(spec.model);
+    spec.output_schema = args.schema.as_deref().map(crate::input::json_file).transpose()?.or(spec.output_schema);
+    let template = Template::parse(&args.prompt)?;
+    let out = args.resolve_out().map_err(|error| args.refuse_out(error))?;
+    let plan = Plan::make(&args.file, &template, out.parent().unwrap_or(&out), console)
+        .map_err(|error| configuration(format!("cannot read {}: {error}", args.file.display())))?;
+    let definition = Definition {
+        batch: format!("{:012x}", getrandom::u64().map_err(|error| configuration(error.to_string()))? >> 16),
+        agent: args.agent.clone(),
+        prompt: args.prompt.clone(),
+        schema: spec.output_schema.as_ref().map(Digest::of),
+        input: plan.digest,
+        rows: plan.rows(),
+    };
+
+    let stop = signal::cancellation_token()?;
+    let store = args.store.open().await?;
+    let with_flags = |builder: AgentBuilder| {
+        apply_sampling!(apply_bounds!(builder, args.bounds.clone().into()), args.sampling.clone().into())
+    };
+    // What each call does would bury the progress.
+    let (silent, variables) = (Console::new(true, true), Variables::default());
+    let mut assembly = Assembly::new(&manifest, &silent, &variables).with_store(&store);
+    let outcome = async {
+        let agent = signal::unless_cancelled(&stop, assembly.agent_with(&args.agent, &spec, with_flags)).await?;
+        let (batch, mut work) =
+            args.begin(&agent, definition, plan, &out, console).map_err(|error| args.refuse_out(error))?;
+        let ended = work.run(batch, &store, &stop).await;
+        let closed = work.output.close().map_err(work::unwritable);
+        report::report(closed.and(ended), &work.tally, work.first_failure, &args.out, console)
+    }
+    .await;
+    assembly.close().await;
+    outcome
+}
+
+impl Args {
+    /// The output's one true name, under which two batches meet however each has spelled it.
+    fn resolve_out(&self) -> io::Result<PathBuf> {
+        if self.out == Path::new("-") || self.out.metadata().is_ok_and(|out| !out.is_file()) {
+            return Err(io::Error::other("--out must name a plain file, as a rerun goes on from it"));
+        }
+        let out = self.out.canonicalize().or_else(|_| {
+            let absolute = std::path::absolute(&self.out)?;
+            let (folder, name) = absolute.parent().zip(absolute.file_name()).ok_or(io::ErrorKind::InvalidFilename)?;
+            std::fs::create_dir_all(folder)?;
+            io::Result::Ok(folder.canonicalize()?.join(name))
+        })?;
+        let input = if self.file == Path::new("-") { Path::new("/dev/stdin") } else { &self.file };
+        if input.canonicalize().is_ok_and(|input| input == out) {
+            return Err(io::Error::other("it is the input; change --out"));
+        }
+        Ok(out)
+    }
+
+    fn refuse_out(&self, error: io::Error) -> backstay::Error {
+        configuration(format!("cannot write to {}: {error}", self.out.display()))
+    }
+
+    /// Takes the output over, to go on with the batch that wrote it or to begin `definition`.
+    fn begin<'a>(
+        &self,
+        agent: &Agent,
+        mut definition: Definition,
+        plan: Plan,
+        out: &Path,
+        console: &'a Console,
+    ) -> io::Result<(Batch, Work<'a>)> {
+        let claim = Claim::take(out)?;
+        if let Some(earlier) = &claim.earlier
+            && self.goes_on(&definition, earlier, out)?
+        {
+            definition.batch.clone_from(&earlier.batch);
+        }
+        let batch = (agent.batch(&definition.batch).concurrency(self.concurrency.get().into()))
+            .set(self.budget_tokens.map(|tokens| Budget::tokens(tokens.get())), Batch::budget)
+            .set(self.budget_usd.map(Budget::usd), Batch::budget);
+        let earlier = claim.earlier.as_ref().map(|earlier| agent.batch(&earlier.batch).run_id(""));
+        let mut tally = Tally::new(plan.rows());
+        // Only an answer is final. The store says what has become of the other rows.
+        let stands = |line: &Line| {
+            let run_id = plan.key(line.row).map(|key| batch.run_id(&key));
+            (line.status == Status::Succeeded && line.run_id == run_id).then(|| tally.add(line)).is_some()
+        };
+        let mut output = Output::open(out, claim, plan.rows(), earlier.as_deref(), stands)?;
+        output.claim().record(&definition)?;
+        if tally.succeeded > 0 {
+            console.note(&format!("going on: {} answered already", text::count(tally.succeeded, "row")));
+        }
+        let work = Work { plan: Arc::new(plan), output, tally, first_failure: None, console };
+        Ok((if self.retry_failed { batch.retry_failed() } else { batch }, work))
+    }
+
+    /// Whether this is the batch `earlier`, as against a new one.
+    fn goes_on(&self, definition: &Definition, earlier: &Definition, out: &Path) -> io::Result<bool> {
+        let changes = definition.changes_since(earlier, &self.file);
+        if self.restart || changes.each.is_empty() || self.update && changes.only_prompts {
+            return Ok(!self.restart);
+        }
+        // With the output moved away, no answer can be lost or mixed with another batch's.
+        if !out.exists() {
+            return Ok(false);
+        }
+        let update = if changes.only_prompts { "--update runs only the rows whose prompt has changed; " } else { "" };
+        let advice = format!("{update}--restart drops its answers and starts afresh; another --out keeps them");
+        Err(io::Error::other(format!("since it was begun, {}\n{advice}", changes.each.join(", and "))))
+    }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let usd = text.trim_start_matches('$').parse().ok().filter(|usd: &f64| *usd > 0.0 && usd.is_finite());
+    usd.ok_or("it must be a number above zero, such as 2.50")
+}

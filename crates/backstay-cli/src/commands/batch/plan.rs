@@ -1,0 +1,78 @@
+//! Every row's prompt, made before the first call.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::input::{self, Record};
+use super::template::Template;
+use crate::console::Console;
+
+/// The prompts wait in a temporary file, so that the input may be a pipe, larger than memory, or edited meanwhile.
+pub struct Plan {
+    spool: File,
+    /// The digest of each row's prompt.
+    prompts: Vec<u32>,
+    /// Of all the cells and prompts.
+    pub digest: u64,
+    pub malformed: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    /// Counted from 1.
+    pub row: usize,
+    /// Or what is wrong with the row.
+    pub prompt: Result<String, String>,
+}
+
+impl Plan {
+    /// The temporary file goes in `folder`, as the system's may be in memory.
+    pub fn make(path: &Path, template: &Template, folder: &Path, console: &Console) -> io::Result<Self> {
+        let unwritable = |error| io::Error::other(format!("its rows cannot be kept in {}: {error}", folder.display()));
+        let mut spool = BufWriter::new(tempfile::tempfile_in(folder).map_err(unwritable)?);
+        let (mut prompts, mut all, mut malformed) = (Vec::new(), Xxh3::new(), 0);
+        input::read(path, template.columns(), console, |Record { line, digest, cells }| {
+            all.update(&digest.to_le_bytes());
+            for cell in cells.iter().flatten() {
+                all.update(&xxh3_64(cell.as_bytes()).to_le_bytes());
+            }
+            let prompt = cells.map(|cells| template.render(&cells)).and_then(not_empty);
+            let task = Task { row: prompts.len() + 1, prompt: prompt.map_err(|why| format!("line {line}: {why}")) };
+            prompts.push(task.prompt.as_ref().map_or(0, |prompt| xxh3_64(prompt.as_bytes()) as u32));
+            malformed += u64::from(task.prompt.is_err());
+            let written = serde_json::to_writer(&mut spool, &task).map_err(io::Error::from);
+            written.and_then(|()| spool.write_all(b"\n")).map_err(unwritable)
+        })?;
+        let spool = spool.into_inner().map_err(|error| unwritable(error.into_error()))?;
+        Ok(Self { spool, prompts, digest: all.digest(), malformed })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.prompts.len()
+    }
+
+    /// The row's key in the batch. With another prompt it is another run, so no answer is taken for the wrong question.
+    pub fn key(&self, row: usize) -> Option<String> {
+        Some(format!("{row}-{:08x}", self.prompts.get(row.checked_sub(1)?)?))
+    }
+
+    /// The row that has this key.
+    pub fn row_of(key: &str) -> Option<usize> {
+        key.split_once('-')?.0.parse().ok()
+    }
+
+    /// All rows, in order. One reading ends the one before it.
+    pub fn tasks(&self) -> io::Result<impl Iterator<Item = io::Result<Task>> + Send + use<>> {
+        let mut spool = self.spool.try_clone()?;
+        spool.rewind()?;
+        Ok(BufReader::new(spool).lines().map(|line| Ok(serde_json::from_str(&line?)?)))
+    }
+}
+
+fn not_empty(prompt: String) -> Result<String, String> {
+    if prompt.trim().is_empty() { Err("its prompt is empty".to_owned()) } else { Ok(prompt) }
+}

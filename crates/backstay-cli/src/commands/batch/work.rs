@@ -1,0 +1,102 @@
+//! Runs the rows that have no line yet.
+
+use std::io;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use backstay::batch::Batch;
+use backstay::{AgentRun, CancellationToken, Error, ErrorCode, Result, Store};
+use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::MissedTickBehavior;
+
+use super::output::{Line, Output, Status};
+use super::plan::{Plan, Task};
+use super::progress::{Progress, REDRAW, Tally};
+use crate::console::Console;
+use crate::console::text::one_line;
+
+/// How long the rows in flight get after Ctrl-C. The rest of the process's grace is for closing the output.
+const DRAIN: Duration = Duration::from_secs(7);
+
+/// The failures that are shown as they come.
+const MOST_SHOWN: u64 = 5;
+
+pub struct Work<'a> {
+    pub plan: Arc<Plan>,
+    pub output: Output,
+    pub tally: Tally,
+    /// The failure of the earliest row that failed.
+    pub first_failure: Option<(usize, Error)>,
+    pub console: &'a Console,
+}
+
+impl Work<'_> {
+    /// An error is what stopped the batch short.
+    pub async fn run(&mut self, batch: Batch, store: &Store, stop: &CancellationToken) -> Result<()> {
+        if self.plan.malformed > 0 {
+            for task in self.plan.tasks().map_err(unreadable)? {
+                if let Task { row, prompt: Err(fault) } = task.map_err(unreadable)? {
+                    self.finish(row, None, Err(Error::new(ErrorCode::InvalidRequest, fault)))?;
+                }
+            }
+        }
+        let (plan, written, fault) = (Arc::clone(&self.plan), self.output.written(), Arc::new(OnceLock::new()));
+        let noted = Arc::clone(&fault);
+        let inputs = (plan.tasks().map_err(unreadable)?)
+            .map_while(move |task| task.map_err(|error| drop(noted.set(unreadable(error)))).ok())
+            .zip(written)
+            .filter(|(_, is_written)| !is_written)
+            .filter_map(move |(task, _)| Some((plan.key(task.row)?, task.prompt.ok()?)));
+        let mut rows = batch.run(stream::iter(inputs)).await?;
+
+        let console = self.console;
+        let drain = async {
+            stop.cancelled().await;
+            console.warn(&format!("stopping; the rows in flight get {} s to finish", DRAIN.as_secs()));
+            store.shutdown(DRAIN).await
+        };
+        let (mut drain, mut progress, mut redraw) =
+            (pin!(drain.fuse()), Progress::new(), tokio::time::interval(REDRAW));
+        redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let row = tokio::select! {
+                biased;
+                released = &mut drain => { released?; continue }
+                _ = redraw.tick() => { progress.show(&self.tally, console); continue }
+                row = rows.next() => row,
+            };
+            let Some(row) = row.transpose()? else { return fault.get().cloned().map_or(Ok(()), Err) };
+            progress.worked += u64::from(!row.replayed);
+            if let Err(unwritten) =
+                self.finish(Plan::row_of(&row.key).unwrap_or_default(), Some(row.run_id), row.result)
+            {
+                // What is in flight is paid for, so it is committed for the next run to write.
+                return store.shutdown(DRAIN).await.and(Err(unwritten));
+            }
+        }
+    }
+
+    fn finish(&mut self, row: usize, run_id: Option<String>, result: Result<AgentRun>) -> Result<()> {
+        let error = result.as_ref().err().cloned();
+        let line = Line::new(row, run_id, result);
+        self.output.add(&line).map_err(unwritable)?;
+        self.tally.add(&line);
+        let Some(error) = error.filter(|_| line.status == Status::Failed) else { return Ok(()) };
+        if self.tally.failed <= MOST_SHOWN {
+            self.console.warn(&format!("✗ row {row}: {}", one_line(&error.to_string(), 200)));
+        }
+        if self.first_failure.as_ref().is_none_or(|(first, _)| row < *first) {
+            self.first_failure = Some((row, error));
+        }
+        Ok(())
+    }
+}
+
+pub fn unwritable(error: io::Error) -> Error {
+    Error::new(ErrorCode::Storage, format!("cannot write the output: {error}"))
+}
+
+fn unreadable(error: io::Error) -> Error {
+    Error::new(ErrorCode::Storage, format!("cannot read the rows back from their temporary file: {error}"))
+}

@@ -1,0 +1,91 @@
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+
+use crate::rig::Rig;
+use crate::support::{assert_contains, finish, run};
+
+async fn answers(file: &str, input: impl AsRef<[u8]>, prompt: &str) -> (Vec<String>, Rig) {
+    let rig = Rig::new("", |_| None).await;
+    rig.project.write(file, input);
+    let ran = run(&mut rig.command_on(file, &["--prompt", prompt])).await;
+    let answers = rig.answers();
+    assert_eq!(ran.status, i32::from(answers.contains(&"failed".to_owned())), "{ran:#?}");
+    (answers, rig)
+}
+
+#[tokio::test]
+async fn a_table_reads_the_same_however_it_was_saved() {
+    let clean = "id,text\n1,\"é, \"\"b\"\"\"\n2,\"two\nlines\"\n3,{id}; x|y\n";
+    let tabs = "ID\tText\r\n1\t\"é, \"\"b\"\"\"\r\n2\t\"two\r\nlines\"\r\n3\t{id}; x|y\r\n";
+    let utf16: Vec<u8> = format!("\u{feff}{tabs}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants = [
+        clean.into(),
+        utf16,
+        format!("\u{feff}{}\u{1a}", clean.replace('\n', "\r")).into_bytes(),
+        format!("Text\nExported,2027-01-02\n\n,\n{clean},\n \n").into_bytes(),
+        "sep=;\nTEXT;id;\né, \"b\";1;\n;;\n\"two\nlines\";2\nTEXT;id;\n\"{id}; x|y\";3;;".into(),
+        "id , text\n1 , \"é, \"\"b\"\"\"\n2 , \"two\nlines\" \n3 , {id}; x|y\n".into(),
+    ];
+    for input in variants {
+        let (answers, _) = answers("in.csv", &input, "{id}: {text}").await;
+        assert_eq!(answers, ["1: é, \"b\"", "2: two\nlines", "3: {id}; x|y"], "{}", input.escape_ascii());
+    }
+}
+
+#[tokio::test]
+async fn one_column_needs_no_quotes() {
+    let (answers, _) = answers("in.csv", "Text\na, b; c\n\"Hi\" she said\n\"x, y\"\n", "{text}").await;
+    assert_eq!(answers, ["a, b; c", "\"Hi\" she said", "x, y"]);
+}
+
+#[tokio::test]
+async fn a_malformed_row_spoils_only_itself() {
+    let input = b"id,text\n1,\"open\n2,b\n3,\"c\"\n4,too,many\n5\n6,caf\xe9\n7,\n8,\"never closed\n9,i\n";
+    let (answers, rig) = answers("in.csv", input, "{text}").await;
+    assert_eq!(answers, ["failed", "b", "c", "failed", "failed", "failed", "failed", "failed", "i"]);
+    assert_eq!(rig.server.request_count(), 3);
+    let said = |row: usize| rig.lines()[row - 1]["error"]["message"].as_str().unwrap().to_owned();
+    assert_contains(&said(1), &["line 2", "quote"]);
+    assert_contains(&said(4), &["line 5", "needs quotes"]);
+    assert_contains(&said(6), &["line 7", "UTF-8"]);
+}
+
+#[tokio::test]
+async fn json_values_are_put_in_as_they_were_written() {
+    let input = "\u{feff}{\"Text\": \"a\\nb\"}\r\n\r\n{\"text\": 123456789012345678901234.10}\n{\"text\": \n[1]\n\
+                 {\"other\": 1}\n{\"text\": {\"k\": [true]}}\n{\"text\": null}";
+    let (answers, _) = answers("rows", input, "<{text}>").await;
+    let expected = ["<a\nb>", "<123456789012345678901234.10>", "failed", "failed", "failed", "<{\"k\": [true]}>", "<>"];
+    assert_eq!(answers, expected);
+}
+
+#[tokio::test]
+async fn a_pipe_is_read_and_resumed_like_a_file() {
+    let rig = Rig::new("", |_| None).await;
+    for file in ["-", "/dev/stdin"] {
+        let mut child = rig.command_on(file, &[]).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(b"id;text\n1;a\n2;b\n").await.unwrap();
+        assert_eq!(finish(child).await.json(0)["succeeded"], 2);
+    }
+    assert_eq!((rig.answers(), rig.server.request_count()), (vec!["a".to_owned(), "b".to_owned()], 2));
+}
+
+#[tokio::test]
+async fn what_no_row_could_pass_is_refused_before_any_call() {
+    let cases: [(&[u8], &[&str]); 8] = [
+        (b"Report\nid;Texts;lang\n1;a;en\n", &["no column `text`", "nearest is `Texts`", "id, Texts, lang"]),
+        (b"id,kind,body\n1,text,a\n2,image,b\n", &["no column `text`", "id, kind, body"]),
+        (b"{\"id\": 1, \"txet\": \"a\"}\n", &["no column `text`", "nearest is `txet`"]),
+        (b"Text,TEXT\na,b\n", &["2 columns are named `text`"]),
+        (b"[\n{\"text\": \"a\"}\n]\n", &["JSON array"]),
+        (b"{\"text\":\n\"a\"}\n", &["no line is a whole object"]),
+        (b"PK\x03\x04\x14\x00", &["save it as CSV"]),
+        (b"\n \n", &["is empty"]),
+    ];
+    for (input, expected) in cases {
+        let rig = Rig::new(input, |_| None).await;
+        assert_contains(&rig.batch(&[]).await.refusal(), expected);
+        assert_eq!((rig.server.request_count(), rig.project.read("out.jsonl")), (0, None));
+    }
+}

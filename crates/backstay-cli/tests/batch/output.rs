@@ -1,0 +1,105 @@
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use backstay::testing::Reply;
+use serde_json::json;
+
+use crate::rig::{Rig, numbered};
+use crate::support::{assert_contains, run};
+
+#[tokio::test]
+async fn lines_end_in_row_order_and_a_failed_row_is_retried_only_when_asked() {
+    let is_mended = AtomicBool::new(false);
+    let rig = Rig::new(numbered(4), move |prompt| match prompt {
+        "1" => Some(Reply::text("slow").after(Duration::from_millis(300))),
+        "3" => (!is_mended.swap(true, SeqCst)).then(|| Reply::status(400)),
+        _ => None,
+    });
+    let rig = rig.await;
+    for _ in 0..2 {
+        let report = rig.batch(&[]).await.json(1);
+        assert_eq!([&report["succeeded"], &report["failed"], &report["remaining"]], [3, 1, 0]);
+        assert_eq!(rig.answers(), ["slow", "2", "failed", "4"]);
+        assert_eq!((&rig.lines()[2]["error"]["status"], rig.server.request_count()), (&json!(400), 4));
+    }
+    rig.batch(&["--retry-failed"]).await.json(0);
+    assert_eq!(rig.answers(), ["slow", "2", "3", "4"]);
+    assert_eq!(rig.server.request_count(), 5);
+}
+
+#[tokio::test]
+async fn an_answer_is_not_paid_for_again_while_either_the_output_or_the_store_has_it() {
+    let rig = Rig::new(numbered(3), |_| None).await;
+    rig.batch(&[]).await.json(0);
+    let whole = rig.project.read("out.jsonl").unwrap();
+    rig.project.write("out.jsonl", &whole.as_bytes()[..whole.len() / 2]);
+    rig.batch(&[]).await.json(0);
+    std::fs::remove_file(rig.project.path("out.jsonl")).unwrap();
+    rig.batch(&[]).await.json(0);
+    rig.batch(&["--store", "another.db"]).await.json(0);
+    assert_eq!((rig.project.read("out.jsonl").unwrap(), rig.server.request_count()), (whole, 3));
+}
+
+#[tokio::test]
+async fn a_change_is_named_and_runs_nothing_until_it_is_accepted() {
+    let rig = Rig::new("id,text\n1,a\n2,b\n", |_| None).await;
+    rig.batch(&[]).await.json(0);
+    rig.project.write("schema.json", r#"{"type": "object"}"#);
+    assert_contains(&rig.batch(&["--prompt", "! {text}"]).await.refusal(), &["prompt has changed", "--restart"]);
+    assert_contains(&rig.batch(&["--schema", "schema.json", "--update"]).await.refusal(), &["schema has changed"]);
+    rig.project.write("in.csv", "\u{feff}ID;Text\r\n1;a\r\n2;b\r\n");
+    rig.batch(&[]).await.json(0);
+    for input in ["id,text\n1,a\n2,c\n", "id,text\n7,a\n2,b\n", "id,text\n1,a\n2,c\n3,d\n"] {
+        rig.project.write("in.csv", input);
+        assert_contains(&rig.batch(&[]).await.refusal(), &["in.csv has changed", "--update"]);
+    }
+    assert_eq!((rig.answers().concat(), rig.server.request_count()), ("ab".into(), 2));
+
+    rig.batch(&["--update"]).await.json(0);
+    assert_eq!((rig.answers().concat(), rig.server.request_count()), ("acd".into(), 4));
+    rig.batch(&["--restart"]).await.json(0);
+    rig.batch(&[]).await.json(0);
+    assert_eq!((rig.answers().concat(), rig.server.request_count()), ("acd".into(), 7));
+}
+
+#[tokio::test]
+async fn no_file_but_the_batchs_own_is_written() {
+    let rig = Rig::new(numbered(1), |_| None).await;
+    rig.batch(&[]).await.json(0);
+    std::os::unix::fs::symlink("in.csv", rig.project.path("link")).unwrap();
+    rig.project.write("notes.txt", "mine");
+    rig.project.write("out.jsonl", "mine");
+    rig.project.write("new.batch", "mine");
+    let cases = [
+        ("./in.csv", "is the input"),
+        ("link", "is the input"),
+        ("notes.txt", "did not write"),
+        ("out.jsonl", "did not write"),
+        ("new", "in the way"),
+        (".", "plain file"),
+    ];
+    for (out, expected) in cases {
+        assert_contains(&rig.batch(&["--out", out, "--restart"]).await.refusal(), &[expected]);
+    }
+    let files = ["in.csv", "notes.txt", "out.jsonl", "new.batch"].map(|name| rig.project.read(name).unwrap());
+    assert_eq!(files, [&numbered(1), "mine", "mine", "mine"]);
+}
+
+#[tokio::test]
+async fn a_second_batch_on_one_output_is_refused() {
+    let rig = Rig::new(numbered(1), |_| Some(Reply::hang())).await;
+    let _first = rig.command_on("in.csv", &[]).spawn().unwrap();
+    rig.server.received(1).await;
+    std::os::unix::fs::symlink("out.jsonl", rig.project.path("link")).unwrap();
+    let second = run(&mut rig.command_on("in.csv", &["--out", "link", "--store", "another.db", "--restart"])).await;
+    assert_contains(&second.refusal(), &["another batch is writing it"]);
+}
+
+#[tokio::test]
+async fn a_schema_gives_each_row_a_checked_object() {
+    let rig = Rig::new(numbered(2), |prompt| Some(Reply::text(if prompt == "1" { r#"{"n": 1}"# } else { "{}" }))).await;
+    rig.project.write("s.json", r#"{"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}"#);
+    rig.batch(&["--schema", "s.json"]).await.json(1);
+    let lines = rig.lines();
+    assert_eq!((&lines[0]["object"], &lines[1]["error"]["code"]), (&json!({"n": 1}), &json!("InvalidResponse")));
+}
