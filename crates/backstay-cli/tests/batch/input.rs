@@ -21,6 +21,7 @@ async fn a_table_reads_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = format!("\u{feff}{tabs}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         clean.into(),
+        format!("```csv\n{clean}```\n").into_bytes(),
         utf16,
         format!("\u{feff}{}\u{1a}", clean.replace('\n', "\r")).into_bytes(),
         format!("Text\nExported,2027-01-02\n\n,\n{clean},\n \n").into_bytes(),
@@ -58,6 +59,16 @@ async fn json_values_are_put_in_as_they_were_written() {
     let (answers, _) = answers("rows", input, "<{text}>").await;
     let expected = ["<a\nb>", "<123456789012345678901234.10>", "failed", "failed", "failed", "<{\"k\": [true]}>", "<>"];
     assert_eq!(answers, expected);
+}
+
+#[tokio::test]
+async fn comments_and_pythons_floats_spoil_no_row() {
+    let input = r#"// exported
+                   {"text": "\" NaN \\", "score": NaN}
+                   # more
+                   {"text": -Infinity}
+                   {"text": NaN}"#;
+    assert_eq!(answers("rows", input, "<{text}>").await.0, ["<\" NaN \\>", "<-Infinity>", "<>"]);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::io;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::lines::Lines;
+use super::lines::{Line, Lines};
 use super::{NOT_UTF8, Record, no_such_column, position};
 
 /// How many keys are remembered, to name the nearest to one that no row has.
@@ -19,7 +19,11 @@ type Object<'a> = BTreeMap<String, &'a RawValue>;
 pub fn read(mut lines: Lines, wanted: &[String], mut each: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
     let (mut unseen, mut keys, mut first_fault) = (wanted.to_vec(), BTreeSet::new(), None);
     while let Some(line) = lines.next_filled()? {
-        let record = match parse(&line.text) {
+        if is_comment(&line) {
+            continue;
+        }
+        let text = without_special_floats(&line.text);
+        let record = match parse(&text) {
             Ok(object) => {
                 if !unseen.is_empty() {
                     unseen.retain(|name| position(name, object.keys().map(String::as_str)) == Ok(None));
@@ -40,6 +44,29 @@ pub fn read(mut lines: Lines, wanted: &[String], mut each: impl FnMut(Record) ->
         (Some(_), Some(fault)) if keys.is_empty() => Err(io::Error::other(fault)),
         (Some(name), _) => Err(no_such_column(name, &Vec::from_iter(keys))),
     }
+}
+
+pub fn is_comment(line: &Line) -> bool {
+    matches!(line.text.trim_ascii_start(), [b'#', ..] | [b'/', b'/', ..])
+}
+
+/// Python writes a missing number as `NaN`, which JSON lacks, as it does `Infinity`.
+fn without_special_floats(mut rest: &[u8]) -> Vec<u8> {
+    const SPECIAL: [(&str, &str); 3] = [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
+    let (mut json, mut in_string, mut is_escaped) = (Vec::with_capacity(rest.len()), false, false);
+    while let Some((&byte, after)) = rest.split_first() {
+        let replaced = |(word, by): &(&str, &'static str)| Some((*by, rest.strip_prefix(word.as_bytes())?));
+        if !in_string && let Some((by, after)) = SPECIAL.iter().find_map(replaced) {
+            json.extend_from_slice(by.as_bytes());
+            rest = after;
+            continue;
+        }
+        in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        json.push(byte);
+        rest = after;
+    }
+    json
 }
 
 fn parse(line: &[u8]) -> Result<Object<'_>, String> {

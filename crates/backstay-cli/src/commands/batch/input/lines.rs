@@ -55,10 +55,12 @@ impl Lines {
         }
     }
 
-    /// The next line that is not blank.
+    /// The next line that is neither blank nor the fence of a block that was copied from Markdown.
     pub fn next_filled(&mut self) -> io::Result<Option<Line>> {
         while let Some(line) = self.next()? {
-            if !is_blank(&line.text) {
+            let is_fence =
+                line.text.trim_ascii().strip_prefix(b"```").is_some_and(|tag| tag.iter().all(u8::is_ascii_alphabetic));
+            if !is_blank(&line.text) && !is_fence {
                 return Ok(Some(line));
             }
         }

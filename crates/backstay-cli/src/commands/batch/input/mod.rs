@@ -14,6 +14,9 @@ use crate::console::text::one_line;
 use crate::manifest::nearest;
 use lines::Lines;
 
+/// The comments that are passed over to see what the format is.
+const MOST_COMMENTS: usize = 30;
+
 /// One row of the input.
 pub struct Record {
     /// The line that it begins on.
@@ -34,8 +37,15 @@ pub fn read(
     let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut lines = Lines::new(source);
     let Some(first) = lines.next_filled()? else { return Err(io::Error::other("it is empty")) };
-    let start = first.text.trim_ascii().to_vec();
-    lines.put_back([first]);
+    let mut seen = vec![first];
+    while seen.len() < MOST_COMMENTS
+        && seen.last().is_some_and(json_lines::is_comment)
+        && let Some(line) = lines.next_filled()?
+    {
+        seen.push(line);
+    }
+    let start = seen.last().map(|line| line.text.trim_ascii().to_vec()).unwrap_or_default();
+    lines.put_back(seen);
     if start.contains(&0) || start.starts_with(b"PK\x03\x04") || start.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(io::Error::other("it is not text; save it as CSV or JSON Lines, in UTF-8"));
     }
