@@ -31,7 +31,7 @@ async fn everything_but_health_needs_the_token() {
     for request in ["GET /healthz".into(), format!("GET /{assets}app.js")] {
         assert_eq!(served.send(&request, &[("authorization", "")], "").await.status, 200);
     }
-    assert!(served.send("GET /metrics", &[], "").await.body.ends_with("# EOF\n"));
+    assert!(served.send("GET /metrics", &[], "").await.body.contains("\nbackstay_store_up 1\n"));
     let page = served.send("GET /", &[], "").await;
     assert_contains(
         &page.head,

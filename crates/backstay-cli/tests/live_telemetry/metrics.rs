@@ -29,7 +29,10 @@ async fn scrape_after_trouble() -> String {
     project.run(&["jobs", "trigger", "j"]).await;
     served.scrape_with(r#"event="waiting""#).await;
     project.run(&["jobs", "trigger", "k"]).await;
-    served.scrape_with(r#"event="failed""#).await
+    let scrape = served.scrape_with(r#"event="failed""#).await;
+    // The library's own warning.
+    assert_contains(&served.stop().await.stderr, &["circuit breaker changed"]);
+    scrape
 }
 
 #[tokio::test]
