@@ -18,7 +18,8 @@ export const PATIENCE = 90_000;
 
 /** @param {string} url */
 function manifest(url) {
-  const model = (/** @type {string} */ name) => `provider = "openai-compatible"\nbase_url = "${url}"\nmodel = "${name}"\nprice = { input = 3, output = 15 }\nbreaker = false`;
+  const model = (/** @type {string} */ name) =>
+    `provider = "openai-compatible"\nbase_url = "${url}"\nmodel = "${name}"\nprice = { input = 3, output = 15 }\nbreaker = false`;
   const tool = (/** @type {string} */ name, /** @type {string} */ script) =>
     `[tools.${name}]\ndescription = "${name}"\nparameters = { type = "object" }\ncommand = ["sh", "-c", '''${script}''']`;
   return `
@@ -43,7 +44,11 @@ export async function startSite() {
 
   async function serve() {
     const options = { cwd: folder, env: { PATH: process.env.PATH } };
-    const child = spawn(process.env.BACKSTAY ?? "backstay", ["serve", "--json", "--quiet", "--grace", "1s", "--listen", "127.0.0.1:0"], options);
+    const child = spawn(
+      process.env.BACKSTAY ?? "backstay",
+      ["serve", "--json", "--quiet", "--grace", "1s", "--listen", "127.0.0.1:0"],
+      options,
+    );
     child.stderr.resume();
     const [line] = await once(createInterface(child.stdout), "line");
     const { url, token_path: path } = JSON.parse(line);
@@ -67,7 +72,11 @@ export async function startSite() {
   /** @param {string} path @param {object} [body] */
   async function api(path, body) {
     const headers = { authorization: `Bearer ${server.token}` };
-    const response = await fetch(`${server.url}/api/${path}`, { headers, method: body ? "POST" : "GET", body: JSON.stringify(body) });
+    const response = await fetch(`${server.url}/api/${path}`, {
+      headers,
+      method: body ? "POST" : "GET",
+      body: JSON.stringify(body),
+    });
     if (!response.ok) throw new Error(await response.text());
     return response.json();
   }
@@ -92,7 +101,11 @@ export async function startSite() {
     },
     /** @param {string} id @param {string[]} statuses */
     async until(id, ...statuses) {
-      const status = () => api(`runs/${encodeURIComponent(id)}`).then((run) => run.status, () => "missing");
+      const status = () =>
+        api(`runs/${encodeURIComponent(id)}`).then(
+          (run) => run.status,
+          () => "missing",
+        );
       for (const began = Date.now(); !statuses.includes(await status()); await setTimeout(50)) {
         if (Date.now() - began > PATIENCE) throw new Error(`${id} is ${await status()}, not ${statuses}`);
       }

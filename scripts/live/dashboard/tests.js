@@ -9,7 +9,10 @@ import { stage } from "./tour.js";
 /** @import { BrowserContextOptions, Page } from "playwright-core" */
 /** @import { Site } from "./site.js" */
 
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-gpu", "--disable-quic"] });
+const browser = await chromium.launch({
+  executablePath: process.env.CHROMIUM,
+  args: ["--disable-gpu", "--disable-quic"],
+});
 after(() => browser.close());
 
 /**
@@ -25,7 +28,11 @@ function scenario(name, body) {
     /** @type {string[]} */
     const faults = [];
     await body(site, async (address, options) => {
-      const page = await browser.newPage({ viewport: { width: 1360, height: 860 }, reducedMotion: "reduce", ...options });
+      const page = await browser.newPage({
+        viewport: { width: 1360, height: 860 },
+        reducedMotion: "reduce",
+        ...options,
+      });
       context.after(() => page.close());
       page.setDefaultTimeout(PATIENCE);
       page.on("pageerror", (error) => faults.push(String(error.stack)));
@@ -69,7 +76,11 @@ scenario("only the token signs in, and it leaves the address bar", async (site, 
 scenario("a run is followed live: its retry and its text show before the call is over", async (site, open) => {
   /** @type {(text: string) => void} */
   let finish = () => {};
-  site.scripts.set("Where is 7?", [{ calls: [["find_order", { id: 7 }]] }, { status: 503 }, { text: "It was ", more: new Promise((resolve) => (finish = resolve)) }]);
+  site.scripts.set("Where is 7?", [
+    { calls: [["find_order", { id: 7 }]] },
+    { status: 503 },
+    { text: "It was ", more: new Promise((resolve) => (finish = resolve)) },
+  ]);
   const page = await open("runs");
   await press(page, "New run");
   await page.getByRole("dialog").getByLabel("Agent").selectOption("support");
@@ -87,7 +98,15 @@ scenario("a run is followed live: its retry and its text show before the call is
 });
 
 scenario("a call is approved with the very digits that were shown, and another is denied", async (site, open) => {
-  const id = await site.run("support", "Refund", [{ calls: [["refund", '{"id":9007199254740993}'], ["refund", { id: 8, to: "a\u202eb" }]] }, { text: "One of two." }]);
+  const id = await site.run("support", "Refund", [
+    {
+      calls: [
+        ["refund", '{"id":9007199254740993}'],
+        ["refund", { id: 8, to: "a\u202eb" }],
+      ],
+    },
+    { text: "One of two." },
+  ]);
   const page = await open("waiting");
   await page.getByText('"a\\u202eb"').waitFor();
   await press(page, "Deny");
@@ -118,10 +137,18 @@ scenario("a job is paused, fired by hand and resumed", async (site, open) => {
 
 scenario("no event is lost or repeated over a cut connection and a restart of the server", async (site, open) => {
   const refund = { calls: /** @type {[string, object][]} */ ([["refund", { id: 7 }]]) };
-  const id = await site.run("support", "Refund", [refund, { status: 503 }, { calls: [["find_order", { id: 7 }]] }, refund, { text: "Twice." }]);
+  const id = await site.run("support", "Refund", [
+    refund,
+    { status: 503 },
+    { calls: [["find_order", { id: 7 }]] },
+    refund,
+    { text: "Twice." },
+  ]);
   const page = await open(`runs/${id}`);
   await hasLanes(page, ["Step 1", "Waiting"]);
-  const asked = page.waitForRequest((request) => request.url().endsWith("/events") && request.headers()["last-event-id"] === "4");
+  const asked = page.waitForRequest(
+    (request) => request.url().endsWith("/events") && request.headers()["last-event-id"] === "4",
+  );
 
   site.setCut(true);
   await page.getByText("The server cannot be reached").waitFor();
@@ -138,7 +165,14 @@ scenario("no event is lost or repeated over a cut connection and a restart of th
 });
 
 scenario("a failure shows its cause on the first page, and is resumed from there", async (site, open) => {
-  await site.until(await site.run("support", "Where is 7?", [{ calls: [["find_order", { id: 7 }]] }, { status: 401 }, { text: "Here." }]), "failed");
+  await site.until(
+    await site.run("support", "Where is 7?", [
+      { calls: [["find_order", { id: 7 }]] },
+      { status: 401 },
+      { text: "Here." },
+    ]),
+    "failed",
+  );
   const page = await open("");
   const row = page.getByRole("region", { name: "Latest failures" }).locator(".row");
   assert.match(await row.innerText(), /Where is 7\?.*AuthFailed · HTTP 401.*support.*\$0\.0057/s);
@@ -148,7 +182,9 @@ scenario("a failure shows its cause on the first page, and is resumed from there
 });
 
 scenario("a call that was cancelled in flight waits for a person, who supplies its result", async (site, open) => {
-  const page = await open(`runs/${await site.run("support", "Post it", [{ calls: [["post_ledger", {}]] }, { text: "Posted." }])}`);
+  const page = await open(
+    `runs/${await site.run("support", "Post it", [{ calls: [["post_ledger", {}]] }, { text: "Posted." }])}`,
+  );
   await hasLanes(page, ["Step 1", "post_ledger"]);
   await press(page, "Cancel run");
   await press(page, "Cancel the run");
@@ -168,7 +204,10 @@ scenario("runs are filtered and paged", async (site, open) => {
   await site.until(oldest, "failed");
   const page = await open("runs");
   const shows = async (/** @type {number} */ count) => {
-    await page.locator(".runs .opens").nth(count - 1).waitFor();
+    await page
+      .locator(".runs .opens")
+      .nth(count - 1)
+      .waitFor();
     await page.locator(".runs .opens").nth(count).waitFor({ state: "detached" });
   };
   await shows(50);
@@ -184,7 +223,16 @@ scenario("runs are filtered and paged", async (site, open) => {
 
 scenario("HTML from a user, a model or a tool stays text", async (site, open) => {
   const html = "<b id=markup>bold</b><script>document.title='ran'</script>";
-  site.scripts.set(html, [{ text: html, calls: [["track_parcel", { html }], [html, {}], ["refund", { html }]] }]);
+  site.scripts.set(html, [
+    {
+      text: html,
+      calls: [
+        ["track_parcel", { html }],
+        [html, {}],
+        ["refund", { html }],
+      ],
+    },
+  ]);
   const id = `${html}/?#%+&`;
   await site.api("runs", { agent: "support", prompt: html, run_id: id });
   await site.until(id, "waiting");
@@ -200,24 +248,40 @@ scenario("HTML from a user, a model or a tool stays text", async (site, open) =>
   await page.getByRole("link", { name: html }).click();
   await page.getByText("Step 1").click();
   assert.equal(await page.locator(".span[open] .text").first().textContent(), html);
-  await page.locator(".span", { hasText: "track_parcel" }).locator("pre", { hasText: html }).nth(1).waitFor({ state: "attached" });
+  await page
+    .locator(".span", { hasText: "track_parcel" })
+    .locator("pre", { hasText: html })
+    .nth(1)
+    .waitFor({ state: "attached" });
   await staysText();
 });
 
 scenario("every page fits its screen in light, in dark and on a phone", async (site, open) => {
   const pages = await stage(site);
   /** @type {Record<string, BrowserContextOptions>} */
-  const screens = { light: {}, dark: { colorScheme: "dark" }, phone: { viewport: { width: 375, height: 812 }, isMobile: true, hasTouch: true } };
+  const screens = {
+    light: {},
+    dark: { colorScheme: "dark" },
+    phone: { viewport: { width: 375, height: 812 }, isMobile: true, hasTouch: true },
+  };
   for (const [screen, options] of Object.entries(screens)) {
     const page = await open("", options);
     /** @param {string} name */
     const look = async (name) => {
-      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), page.viewportSize()?.width, `${name} on ${screen}`);
-      if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${screen}.png`, fullPage: true });
+      assert.equal(
+        await page.evaluate(() => document.documentElement.scrollWidth),
+        page.viewportSize()?.width,
+        `${name} on ${screen}`,
+      );
+      if (process.env.SCREENSHOTS)
+        await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${screen}.png`, fullPage: true });
     };
     for (const [name, address] of Object.entries(pages)) {
       await page.goto(`${site.url}/#/${address}`);
-      await page.locator(`main[data-key="#/${address}"] ${name.startsWith("run-") ? ".span" : ".card"}`).first().waitFor();
+      await page
+        .locator(`main[data-key="#/${address}"] ${name.startsWith("run-") ? ".span" : ".card"}`)
+        .first()
+        .waitFor();
       if (name === "run-failed") await page.getByText("total_execution_timeout = 8 s").first().waitFor();
       await look(name);
     }

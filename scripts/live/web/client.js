@@ -31,7 +31,10 @@ const state = {
 };
 
 // The class is abstract only in name: each framework's own adds nothing but its kind of state.
-const Chat = /** @type {new (init: ChatInit<UIMessage> & { state: ChatState<UIMessage> }) => AbstractChat<UIMessage>} */ (ai.AbstractChat);
+const Chat =
+  /** @type {new (init: ChatInit<UIMessage> & { state: ChatState<UIMessage> }) => AbstractChat<UIMessage>} */ (
+    ai.AbstractChat
+  );
 
 let finished = () => {};
 const chat = new Chat({
@@ -52,7 +55,9 @@ for (const { say, files, regenerate, approve } of actions) {
     for (const [index, { id }] of asked.entries()) await chat.addToolApprovalResponse({ id, approved: approve[index] });
     await turnEnded;
   }
-  const history = await ai.validateUIMessages({ messages: await (await fetch(`${api}/chat/messages`, { headers })).json() });
+  const history = await ai.validateUIMessages({
+    messages: await (await fetch(`${api}/chat/messages`, { headers })).json(),
+  });
   states.push({ status: chat.status, error: chat.error?.message, messages: chat.messages, shown: [...shown], history });
 }
 console.log(JSON.stringify(states));

@@ -50,7 +50,9 @@ export async function post(path, body = {}) {
 
 /** @param {Record<string, string | null | undefined>} query */
 export function search(query) {
-  const text = String(new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []))));
+  const text = String(
+    new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, value]] : []))),
+  );
   return text && `?${text}`;
 }
 
@@ -78,7 +80,7 @@ export async function listen(path, after, signal, onEvent) {
     const options = { signal: AbortSignal.any([signal, silence.signal]), headers: { "last-event-id": after } };
     const reader = (await request(path, options)).body?.pipeThrough(new TextDecoderStream()).getReader();
     let rest = "";
-    for (let piece; (piece = (await reader?.read())?.value); ) {
+    for (let piece; (piece = (await reader?.read())?.value);) {
       clearTimeout(timer);
       timer = watch();
       rest += piece;

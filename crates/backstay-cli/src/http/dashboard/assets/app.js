@@ -97,10 +97,26 @@ function side(view, isOffline) {
       section.path === "waiting" && waiting > 0 && h("span.count", {}, count(waiting)),
     ),
   );
-  const logo = h("svg.logo", { viewBox: "0 0 32 32", "aria-hidden": "true" }, h("rect", { width: "32", height: "32", rx: "8" }), h("path", { d: "M12 7v18M12 7l12 18M7 25h18" }));
-  const button = (/** @type {string} */ name, /** @type {string} */ title, /** @type {() => void} */ onclick) => h("button.plain", { title, "aria-label": title, onclick }, icon(name));
-  const state = h("span.dot", { class: isOffline ? "bad" : "good", title: `Version ${session.status?.version ?? "unknown"}` }, isOffline ? "Offline" : "Live");
-  const foot = h(".foot", {}, state, button("theme", "Switch between light and dark", switchTheme), button("leave", "Sign out", session.signOut));
+  const logo = h(
+    "svg.logo",
+    { viewBox: "0 0 32 32", "aria-hidden": "true" },
+    h("rect", { width: "32", height: "32", rx: "8" }),
+    h("path", { d: "M12 7v18M12 7l12 18M7 25h18" }),
+  );
+  const button = (/** @type {string} */ name, /** @type {string} */ title, /** @type {() => void} */ onclick) =>
+    h("button.plain", { title, "aria-label": title, onclick }, icon(name));
+  const state = h(
+    "span.dot",
+    { class: isOffline ? "bad" : "good", title: `Version ${session.status?.version ?? "unknown"}` },
+    isOffline ? "Offline" : "Live",
+  );
+  const foot = h(
+    ".foot",
+    {},
+    state,
+    button("theme", "Switch between light and dark", switchTheme),
+    button("leave", "Sign out", session.signOut),
+  );
   return h("aside.side", {}, h("div", {}, h("a.brand", { href: "#/" }, logo, "Backstay"), h("nav", {}, links), foot));
 }
 

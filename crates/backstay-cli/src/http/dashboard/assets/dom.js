@@ -13,7 +13,9 @@ const HANDLERS = /** @type {const} */ (["onclick", "onchange", "onsubmit", "onto
 export function h(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
   const isDrawn = ["svg", "path", "rect"].includes(tag);
-  const element = isDrawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag || "div");
+  const element = isDrawn
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag || "div");
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") Object.assign(element, { [name]: value });
     else if (value === false || value == null) continue;
@@ -29,7 +31,9 @@ export function h(selector, attributes = {}, ...children) {
 
 /** @param {Child[]} children @returns {Node[]} */
 function nodes(children) {
-  return children.flatMap((child) => (Array.isArray(child) ? nodes(child) : typeof child === "string" ? new Text(child) : child || []));
+  return children.flatMap((child) =>
+    Array.isArray(child) ? nodes(child) : typeof child === "string" ? new Text(child) : child || [],
+  );
 }
 
 /**

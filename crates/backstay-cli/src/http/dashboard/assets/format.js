@@ -25,7 +25,15 @@ export function relative(time) {
   return ahead > 0 ? `in ${span}` : `${span} ago`;
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23", timeZoneName: "short" });
+const CLOCK = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+  timeZoneName: "short",
+});
 
 /** @param {string | number} time */
 export const absolute = (time) => CLOCK.format(new Date(time));
@@ -33,7 +41,8 @@ export const absolute = (time) => CLOCK.format(new Date(time));
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 /** @param {number | null | undefined} number */
-export const count = (number) => (number == null ? UNKNOWN : number < 10_000 ? number.toLocaleString("en") : COMPACT.format(number));
+export const count = (number) =>
+  number == null ? UNKNOWN : number < 10_000 ? number.toLocaleString("en") : COMPACT.format(number);
 
 /** @param {number} number @param {string} noun */
 export const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number === 1 ? noun : nouns}`;
@@ -58,13 +67,20 @@ export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).repl
 /** @param {Bound} bound */
 export function boundSource(bound) {
   if (bound.source === "environment") return `BACKSTAY_${bound.name.toUpperCase()}`;
-  return { default: "the default", schedule: "the job's next fire", request: "the run" }[bound.source] ?? `the ${bound.source}`;
+  return (
+    { default: "the default", schedule: "the job's next fire", request: "the run" }[bound.source] ??
+    `the ${bound.source}`
+  );
 }
 
 /** The code, with the bound, status or tool behind it. @param {Fault} error */
 export function cause(error) {
   const { bound, tool } = error.context ?? {};
-  const detail = bound ? `${bound.name} of ${duration(bound.secs * 1000)}` : error.status ? `HTTP ${error.status}` : tool;
+  const detail = bound
+    ? `${bound.name} of ${duration(bound.secs * 1000)}`
+    : error.status
+      ? `HTTP ${error.status}`
+      : tool;
   return detail ? `${error.code} · ${detail}` : error.code;
 }
 

@@ -5,13 +5,24 @@ import { h, icon } from "./dom.js";
 import { absolute, cause, relative, words } from "./format.js";
 
 /** @type {Record<string, Tone>} */
-const TONES = { running: "busy", pending: "busy", waiting: "warn", unattended: "warn", paused: "warn", succeeded: "good", active: "good", failed: "bad", overdue: "bad" };
+const TONES = {
+  running: "busy",
+  pending: "busy",
+  waiting: "warn",
+  unattended: "warn",
+  paused: "warn",
+  succeeded: "good",
+  active: "good",
+  failed: "bad",
+  overdue: "bad",
+};
 
 /** @param {string} status */
 export const toneOf = (status) => TONES[status] ?? "neutral";
 
 /** @param {string} status */
-export const badge = (status) => h("span.badge", { class: toneOf(status) }, words(status.startsWith("skipped") ? "skipped" : status));
+export const badge = (status) =>
+  h("span.badge", { class: toneOf(status) }, words(status.startsWith("skipped") ? "skipped" : status));
 
 /** A run that no process drives is not shown as running. @param {RunSummary} run */
 export const statusOf = (run) => (run.status === "running" && !run.attended ? "unattended" : run.status);
@@ -21,12 +32,22 @@ export const when = (time) => h("time", { datetime: time, title: absolute(time) 
 
 /** @param {string} title @param {Child} below @param {Child[]} actions */
 export function head(title, below, ...actions) {
-  return h(".head", { "data-key": "head" }, h("div", {}, h("h1", { dir: "auto" }, title), h(".line.muted", {}, below)), h(".actions", {}, actions));
+  return h(
+    ".head",
+    { "data-key": "head" },
+    h("div", {}, h("h1", { dir: "auto" }, title), h(".line.muted", {}, below)),
+    h(".actions", {}, actions),
+  );
 }
 
 /** @param {string} title @param {Child} aside @param {Child[]} content */
 export function card(title, aside, ...content) {
-  return h("section.card", { "data-key": title, "aria-label": title }, h("header", {}, h("h2", {}, title), aside), content);
+  return h(
+    "section.card",
+    { "data-key": title, "aria-label": title },
+    h("header", {}, h("h2", {}, title), aside),
+    content,
+  );
 }
 
 /** @param {{ label: string, value: string, note?: Child, href?: string, tone?: Tone | false }[]} list */
@@ -41,7 +62,12 @@ export const empty = (name, title, advice) => h(".empty", {}, icon(name), h("h2"
 
 /** @param {Tone} tone @param {string} title @param {Child[]} content */
 export function notice(tone, title, ...content) {
-  return h(".card.notice", { class: tone, "data-key": title }, icon("alert"), h("div", {}, h("h2", {}, title), content));
+  return h(
+    ".card.notice",
+    { class: tone, "data-key": title },
+    icon("alert"),
+    h("div", {}, h("h2", {}, title), content),
+  );
 }
 
 /** @param {string} label @param {string} text */
@@ -54,16 +80,30 @@ export function errorLine(error) {
   const { bound, step, tool } = error.context ?? {};
   // A time-out's message would only name the bound again.
   const more = bound && step ? `at step ${step}${tool ? `, in ${tool}` : ""}` : `– ${error.message}`;
-  return h("span.small.cut.cause.muted", {}, h("span.toned", { class: error.code === "Cancelled" ? "neutral" : "bad" }, cause(error)), ` ${more}`);
+  return h(
+    "span.small.cut.cause.muted",
+    {},
+    h("span.toned", { class: error.code === "Cancelled" ? "neutral" : "bad" }, cause(error)),
+    ` ${more}`,
+  );
 }
 
 /** @param {string} kind @param {string[]} labels those that start with `>` stand over numbers @param {Child[]} rows */
 export function list(kind, labels, rows) {
-  const label = (/** @type {string} */ text) => h(text.startsWith(">") ? "span.end" : "span", {}, text.replace(">", ""));
+  const label = (/** @type {string} */ text) =>
+    h(text.startsWith(">") ? "span.end" : "span", {}, text.replace(">", ""));
   return h(".list", { class: kind }, labels.length > 0 && h(".row.labels", {}, labels.map(label)), rows);
 }
 
 /** @param {string | false | null} first where the first page is, unless this is it @param {string | null} next */
 export function pager(first, next) {
-  return (first || next) && h(".pager", {}, first && h("a.button", { href: first }, "First page"), next && h("a.button", { href: next }, "Next page"));
+  return (
+    (first || next) &&
+    h(
+      ".pager",
+      {},
+      first && h("a.button", { href: first }, "First page"),
+      next && h("a.button", { href: next }, "Next page"),
+    )
+  );
 }

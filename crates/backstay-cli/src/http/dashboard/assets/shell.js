@@ -47,7 +47,10 @@ export function actionButton(label, look, action) {
  */
 export function dialogButton(label, look, { title, confirm, body, submit }) {
   const onclick = () => {
-    const dialog = Object.assign(document.createElement("dialog"), { ariaLabel: title, onclose: () => dialog.remove() });
+    const dialog = Object.assign(document.createElement("dialog"), {
+      ariaLabel: title,
+      onclose: () => dialog.remove(),
+    });
     const [problem, button] = [h("p.problem", { role: "alert" }), h("button.primary", {}, confirm)];
     const onsubmit = async (/** @type {Event} */ event) => {
       event.preventDefault();

@@ -19,7 +19,9 @@ async function enter(token) {
   const assets = new URL(answer.assets, location.href);
   const sheets = ["layout.css", "parts.css", "timeline.css"].map((name) => {
     const link = Object.assign(document.createElement("link"), { rel: "stylesheet", href: assets + name });
-    return new Promise((loaded, failed) => document.head.append(Object.assign(link, { onload: loaded, onerror: failed })));
+    return new Promise((loaded, failed) =>
+      document.head.append(Object.assign(link, { onload: loaded, onerror: failed })),
+    );
   });
   const [app] = await Promise.all([import(`${assets}app.js`), ...sheets]);
   form.remove();

@@ -11,8 +11,15 @@ export interface Usage {
   incomplete?: boolean;
 }
 
-export interface Bound { name: string; secs: number; source: string }
-export interface Origin { provider: string; model: string }
+export interface Bound {
+  name: string;
+  secs: number;
+  source: string;
+}
+export interface Origin {
+  provider: string;
+  model: string;
+}
 
 export interface Fault {
   code: string;
@@ -38,7 +45,11 @@ export interface RunSummary {
   error: Fault | null;
 }
 
-export interface PendingCall { id: string; reason: string; call: { name: string; arguments: unknown } }
+export interface PendingCall {
+  id: string;
+  reason: string;
+  call: { name: string; arguments: unknown };
+}
 
 export interface Run extends RunSummary {
   output_text: string | null;
@@ -46,7 +57,10 @@ export interface Run extends RunSummary {
   bound: Bound | null;
 }
 
-export interface RunPage<T = RunSummary> { runs: T[]; next: string | null }
+export interface RunPage<T = RunSummary> {
+  runs: T[];
+  next: string | null;
+}
 
 export interface Fire {
   fire_id: string;
@@ -66,16 +80,34 @@ export interface Fire {
 export interface Job {
   name: string;
   agent: string | null;
-  schedule: { trigger: { cron?: { expression: string; tz: string }; every?: { secs: number; nanos: number }; at?: string } };
+  schedule: {
+    trigger: { cron?: { expression: string; tz: string }; every?: { secs: number; nanos: number }; at?: string };
+  };
   paused: boolean;
   next_runs: string[];
   counters: Record<"fired" | "succeeded" | "failed" | "cancelled" | "skipped" | "retries", number>;
   recent: Fire[];
 }
 
-export interface JobPage { jobs: Job[]; next: string | null }
-export interface Activity { hour: string; status: string; runs: number; tokens: number; cost_usd: number | null; unpriced: number }
-export interface Status { version: string; now: string; agents: string[]; running: number; waiting: number }
+export interface JobPage {
+  jobs: Job[];
+  next: string | null;
+}
+export interface Activity {
+  hour: string;
+  status: string;
+  runs: number;
+  tokens: number;
+  cost_usd: number | null;
+  unpriced: number;
+}
+export interface Status {
+  version: string;
+  now: string;
+  agents: string[];
+  running: number;
+  waiting: number;
+}
 
 export type Incident = { at: string; error?: Fault } & (
   | { type: "retry"; origin: Origin; attempt: number; wait_secs: number }
@@ -88,20 +120,42 @@ export type Milestone = { at: string; elapsed_ms: number; error?: Fault; usage?:
   | { type: "run_started"; prompt: string; bound: Bound }
   | { type: "run_resumed"; reopened: boolean; bound: Bound }
   | { type: "step_started" | "step_failed"; step: number }
-  | { type: "step_finished"; origin: Origin | null; text: string; reasoning: string; calls: { key: string; arguments: unknown }[] }
+  | {
+      type: "step_finished";
+      origin: Origin | null;
+      text: string;
+      reasoning: string;
+      calls: { key: string; arguments: unknown }[];
+    }
   | { type: "tool_started"; key: string; name: string; arguments: unknown }
   | { type: "tool_finished"; key: string; name: string; outcome: string; output: string | null }
   | { type: "waiting"; pending: { key: string; name: string }[] }
-  | { type: "decided"; key: string; decision: string; by: string; reason?: string; arguments?: unknown; result?: unknown }
+  | {
+      type: "decided";
+      key: string;
+      decision: string;
+      by: string;
+      reason?: string;
+      arguments?: unknown;
+      result?: unknown;
+    }
   | { type: "succeeded" | "failed" }
 );
 
 export type RunEvent = Incident | Milestone;
 export type DraftEvent = Incident | { type: "reset" } | { type: "text_delta" | "reasoning_delta"; text: string };
-export interface Draft { incidents: Incident[]; text: string; reasoning: string }
+export interface Draft {
+  incidents: Incident[];
+  text: string;
+  reasoning: string;
+}
 
 /** A stretch of time on a timeline, in milliseconds of the run's deadline. One without an end goes on. */
-export interface Bar { kind: string; from: number; to?: number }
+export interface Bar {
+  kind: string;
+  from: number;
+  to?: number;
+}
 
 export interface Span {
   icon: string;
@@ -122,7 +176,11 @@ export interface Span {
 }
 
 /** A run under one deadline. Resuming a failed run begins another. */
-export interface Try { bound: Bound; spans: Span[]; elapsed: number }
+export interface Try {
+  bound: Bound;
+  spans: Span[];
+  elapsed: number;
+}
 
 export interface Page {
   /** Called at once, every few seconds, and after each action. */
@@ -131,4 +189,8 @@ export interface Page {
   render(): Child[];
 }
 
-export interface Visit { name: string; query: URLSearchParams; signal: AbortSignal }
+export interface Visit {
+  name: string;
+  query: URLSearchParams;
+  signal: AbortSignal;
+}

@@ -35,7 +35,10 @@ export function jobPage({ name, query }) {
 
   return {
     async load() {
-      [job, { records }] = await Promise.all([get(jobPath(name)), get(`${jobPath(name)}/history`, { limit: String(limit) })]);
+      [job, { records }] = await Promise.all([
+        get(jobPath(name)),
+        get(`${jobPath(name)}/history`, { limit: String(limit) }),
+      ]);
     },
     title: () => name,
     render() {
@@ -47,13 +50,29 @@ export function jobPage({ name, query }) {
         head(name, [badge(stateOf(job)), agent, h("code", {}, scheduleOf(job))], jobButtons(job)),
         tiles([
           { label: "Fired", value: count(fired), note: `with ${plural(retries, "retry", "retries")}` },
-          { label: "Succeeded", value: count(succeeded), note: succeeded + failed > 0 && `${Math.floor((100 * succeeded) / (succeeded + failed))}% of outcomes` },
+          {
+            label: "Succeeded",
+            value: count(succeeded),
+            note: succeeded + failed > 0 && `${Math.floor((100 * succeeded) / (succeeded + failed))}% of outcomes`,
+          },
           { label: "Failed", value: count(failed), note: `${count(cancelled)} cancelled`, tone: failed > 0 && "bad" },
           { label: "Skipped", value: count(skipped), note: "missed, paused or overlapping" },
         ]),
-        upcoming.length > 0 && card(job.paused ? "Next fires, if resumed now" : "Next fires", null, h(".body", {}, h("dl.facts", {}, upcoming))),
-        card("History", strip(job), records.length > 0 ? list("fires", labels, records.map(row)) : empty("clock", "It has not fired yet", "Run it now to try it.")),
-        records.length === FIRST_SHOWN && h(".pager", {}, h("a.button", { href: `#/${jobPath(name)}?all` }, "Show more")),
+        upcoming.length > 0 &&
+          card(
+            job.paused ? "Next fires, if resumed now" : "Next fires",
+            null,
+            h(".body", {}, h("dl.facts", {}, upcoming)),
+          ),
+        card(
+          "History",
+          strip(job),
+          records.length > 0
+            ? list("fires", labels, records.map(row))
+            : empty("clock", "It has not fired yet", "Run it now to try it."),
+        ),
+        records.length === FIRST_SHOWN &&
+          h(".pager", {}, h("a.button", { href: `#/${jobPath(name)}?all` }, "Show more")),
       ];
     },
   };
@@ -62,6 +81,10 @@ export function jobPage({ name, query }) {
 /** @param {Fire} fire */
 function outcome({ error, skipped, output, retry_at: retryAt, manual }) {
   if (error) return [errorLine(error), retryAt && h("span.small.cut.muted", {}, "Next attempt ", when(retryAt))];
-  const text = skipped ? `${plural(skipped.count, "slot")} skipped: ${skipped.reason}` : typeof output === "string" ? output : output && JSON.stringify(output);
+  const text = skipped
+    ? `${plural(skipped.count, "slot")} skipped: ${skipped.reason}`
+    : typeof output === "string"
+      ? output
+      : output && JSON.stringify(output);
   return h("span.small.cut.muted", { dir: "auto" }, manual && "Triggered by hand. ", String(text ?? "").slice(0, 300));
 }

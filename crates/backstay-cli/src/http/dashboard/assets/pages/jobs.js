@@ -18,7 +18,14 @@ export function jobsPage({ query }) {
   let page;
   /** @param {Job} job */
   const row = (job) =>
-    h(".row", { "data-key": job.name }, jobLead(job, [job.agent, scheduleOf(job)].filter(Boolean).join(" · ")), nextFire(job), strip(job), h(".actions", {}, jobButtons(job)));
+    h(
+      ".row",
+      { "data-key": job.name },
+      jobLead(job, [job.agent, scheduleOf(job)].filter(Boolean).join(" · ")),
+      nextFire(job),
+      strip(job),
+      h(".actions", {}, jobButtons(job)),
+    );
   return {
     async load() {
       page = await get("jobs", { after });
@@ -26,7 +33,11 @@ export function jobsPage({ query }) {
     title: () => "Jobs",
     render: () => [
       head("Jobs", "Agents that run on a schedule."),
-      h("section.card", {}, page.jobs.length > 0 ? list("jobs", ["Job", "Next fire", "Recent fires", ""], page.jobs.map(row)) : noJobs()),
+      h(
+        "section.card",
+        {},
+        page.jobs.length > 0 ? list("jobs", ["Job", "Next fire", "Recent fires", ""], page.jobs.map(row)) : noJobs(),
+      ),
       pager(after && "#/jobs", page.next && `#/jobs${search({ after: page.next })}`),
     ],
   };
@@ -35,7 +46,8 @@ export function jobsPage({ query }) {
 export const noJobs = () => empty("clock", "No jobs", "Add a [jobs.NAME] section to the manifest.");
 
 /** @param {Job} job @param {import("../types.js").Child} below */
-export const jobLead = (job, below) => h(".lead", {}, h("a.opens.cut", { href: `#/${jobPath(job.name)}` }, job.name), h("span.small.cut.muted", {}, below));
+export const jobLead = (job, below) =>
+  h(".lead", {}, h("a.opens.cut", { href: `#/${jobPath(job.name)}` }, job.name), h("span.small.cut.muted", {}, below));
 
 /** @param {Job} job */
 export function stateOf({ paused, next_runs: [next] }) {
@@ -45,13 +57,17 @@ export function stateOf({ paused, next_runs: [next] }) {
 /** @param {Job} job */
 function nextFire(job) {
   const [state, [next]] = [stateOf(job), job.next_runs];
-  return state === "active" ? h("div", {}, when(next), h("span.small.cut.muted.wide", {}, absolute(next))) : h("div", {}, badge(state));
+  return state === "active"
+    ? h("div", {}, when(next), h("span.small.cut.muted.wide", {}, absolute(next)))
+    : h("div", {}, badge(state));
 }
 
 /** @param {Job} job */
 export function scheduleOf({ schedule: { trigger } }) {
   if (trigger.cron) return `${trigger.cron.expression} (${trigger.cron.tz})`;
-  return trigger.every ? `every ${duration(trigger.every.secs * 1000 + trigger.every.nanos / 1e6)}` : `once, at ${absolute(trigger.at ?? 0)}`;
+  return trigger.every
+    ? `every ${duration(trigger.every.secs * 1000 + trigger.every.nanos / 1e6)}`
+    : `once, at ${absolute(trigger.at ?? 0)}`;
 }
 
 /** Only an agent's fire that has started has a run. @param {Job} job @param {Fire} fire */
@@ -60,11 +76,18 @@ export const runLink = (job, fire) => (job.agent && fire.fired_at ? `#/${runPath
 /** The latest outcomes, newest on the right. @param {Job} job */
 export function strip(job) {
   const cells = job.recent.toReversed().map((fire) => {
-    const title = [absolute(fire.scheduled_at), words(fire.status), fire.error && cause(fire.error)].filter(Boolean).join(" · ");
+    const title = [absolute(fire.scheduled_at), words(fire.status), fire.error && cause(fire.error)]
+      .filter(Boolean)
+      .join(" · ");
     const href = runLink(job, fire);
     return h(href ? "a" : "span", { class: toneOf(fire.status), href, title, "aria-label": title, tabindex: "-1" });
   });
-  return h(".strip", {}, Array.from({ length: STRIP_LENGTH - cells.length }, () => h("span")), cells);
+  return h(
+    ".strip",
+    {},
+    Array.from({ length: STRIP_LENGTH - cells.length }, () => h("span")),
+    cells,
+  );
 }
 
 /** @param {Job} job */

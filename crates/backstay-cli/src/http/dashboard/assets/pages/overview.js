@@ -22,32 +22,63 @@ export function overviewPage() {
   let jobs;
   return {
     async load() {
-      [{ hours }, failures, jobs] = await Promise.all([get("activity"), get("runs", { status: "failed", limit: "5" }), get("jobs", { limit: "5" })]);
+      [{ hours }, failures, jobs] = await Promise.all([
+        get("activity"),
+        get("runs", { status: "failed", limit: "5" }),
+        get("jobs", { limit: "5" }),
+      ]);
     },
     title: () => "Overview",
     render() {
       const { running = 0, waiting = 0 } = session.status ?? {};
-      const failed = sum(hours.filter((hour) => hour.status === "failed"), "runs");
+      const failed = sum(
+        hours.filter((hour) => hour.status === "failed"),
+        "runs",
+      );
       const isPriced = hours.length === 0 || hours.some((hour) => hour.cost_usd !== null);
       const spent = { cost_usd: isPriced ? sum(hours, "cost_usd") : null, incomplete: sum(hours, "unpriced") > 0 };
       const all = (/** @type {string} */ href, /** @type {string} */ label) => h("a.link", { href }, label);
       const jobRows = jobs.jobs.map((job) =>
-        h(".row", { "data-key": job.name }, jobLead(job, stateOf(job) === "active" ? ["Next ", when(job.next_runs[0])] : words(stateOf(job))), strip(job)),
+        h(
+          ".row",
+          { "data-key": job.name },
+          jobLead(job, stateOf(job) === "active" ? ["Next ", when(job.next_runs[0])] : words(stateOf(job))),
+          strip(job),
+        ),
       );
       return [
         head("Overview", "The last 24 hours.", newRunButton()),
         tiles([
-          { label: "Failed", value: count(failed), note: `of ${plural(sum(hours, "runs"), "run")}`, href: "#/runs?status=failed", tone: failed > 0 && "bad" },
-          { label: "Waiting", value: count(waiting), note: "for a person", href: "#/waiting", tone: waiting > 0 && "warn" },
+          {
+            label: "Failed",
+            value: count(failed),
+            note: `of ${plural(sum(hours, "runs"), "run")}`,
+            href: "#/runs?status=failed",
+            tone: failed > 0 && "bad",
+          },
+          {
+            label: "Waiting",
+            value: count(waiting),
+            note: "for a person",
+            href: "#/waiting",
+            tone: waiting > 0 && "warn",
+          },
           { label: "Running", value: count(running), note: "now", href: "#/runs?status=running" },
           { label: "Spent", value: cost(spent), note: plural(sum(hours, "tokens"), "token") },
         ]),
         card(
           "Latest failures",
           all("#/runs?status=failed", "All failed runs"),
-          failures.runs.length > 0 ? list("failures", [], failures.runs.map(failureRow)) : empty("check", "No run has failed", "One that does appears here, with its cause."),
+          failures.runs.length > 0
+            ? list("failures", [], failures.runs.map(failureRow))
+            : empty("check", "No run has failed", "One that does appears here, with its cause."),
         ),
-        h(".columns", {}, chart(hours), card("Jobs", all("#/jobs", "All jobs"), jobRows.length > 0 ? list("brief", [], jobRows) : noJobs())),
+        h(
+          ".columns",
+          {},
+          chart(hours),
+          card("Jobs", all("#/jobs", "All jobs"), jobRows.length > 0 ? list("brief", [], jobRows) : noJobs()),
+        ),
       ];
     },
   };
@@ -77,10 +108,25 @@ function chart(hours) {
     const start = latest - (24 - index) * HOUR;
     const groups = STACK.flatMap((status) => byStart.get(start)?.filter((group) => group.status === status) ?? []);
     const title = `${absolute(start)}: ${groups.map((group) => `${group.runs} ${group.status}`).join(", ") || "no runs"}`;
-    return h("div", { title }, groups.map((group) => h("div", { class: toneOf(group.status), style: `height: ${(100 * group.runs) / most}%` })));
+    return h(
+      "div",
+      { title },
+      groups.map((group) => h("div", { class: toneOf(group.status), style: `height: ${(100 * group.runs) / most}%` })),
+    );
   });
-  const keys = ["succeeded", "running", "waiting", "failed"].map((status) => h("span.key", { class: toneOf(status) }, words(status)));
+  const keys = ["succeeded", "running", "waiting", "failed"].map((status) =>
+    h("span.key", { class: toneOf(status) }, words(status)),
+  );
   const drawing = h(".chart", { role: "img", "aria-label": "Runs in each of the last 24 hours" }, columns);
-  const scale = (/** @type {string[]} */ ...labels) => h(".scale", {}, labels.map((label) => h("span", {}, label)));
-  return card("Runs by hour", h(".line", {}, keys), h(".body", {}, h(".field", {}, scale(plural(most, "run")), drawing, scale("24h ago", "12h ago", "now"))));
+  const scale = (/** @type {string[]} */ ...labels) =>
+    h(
+      ".scale",
+      {},
+      labels.map((label) => h("span", {}, label)),
+    );
+  return card(
+    "Runs by hour",
+    h(".line", {}, keys),
+    h(".body", {}, h(".field", {}, scale(plural(most, "run")), drawing, scale("24h ago", "12h ago", "now"))),
+  );
 }

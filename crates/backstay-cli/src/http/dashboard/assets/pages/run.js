@@ -27,8 +27,14 @@ export function runPage({ name: id, signal }) {
     // Against a deadline that is far off, the work would be a sliver.
     const isWhole = toDeadline ?? attempt.elapsed > attempt.bound.secs * 300;
     const scale = (/** @type {string} */ label, /** @type {boolean} */ value) =>
-      h("button", { "aria-current": value === isWhole && "true", onclick: () => ((toDeadline = value), shell.redraw()) }, label);
-    const keys = Object.entries({ model: "Model", tool: "Tool", idle: "Back-off", bad: "Failed" }).map(([kind, label]) => h("span.key", { class: kind }, label));
+      h(
+        "button",
+        { "aria-current": value === isWhole && "true", onclick: () => ((toDeadline = value), shell.redraw()) },
+        label,
+      );
+    const keys = Object.entries({ model: "Model", tool: "Tool", idle: "Back-off", bad: "Failed" }).map(
+      ([kind, label]) => h("span.key", { class: kind }, label),
+    );
     const aside = h(".line", {}, keys, h(".tabs", {}, scale("Fit", false), scale("To deadline", true)));
     return card(tries.length > 1 ? `Timeline of try ${index + 1}` : "Timeline", aside, timeline(attempt, isWhole));
   }
@@ -44,13 +50,27 @@ export function runPage({ name: id, signal }) {
       const [first] = follower.events;
       const isOver = !["running", "waiting"].includes(run.status);
       const mayResume = ["failed", "cancelled", "unattended"].includes(statusOf(run));
-      const about = [badge(statusOf(run)), h("a.link", { href: `#/runs?agent=${encodeURIComponent(run.agent)}` }, run.agent), h("span", {}, "Started ", when(run.created_at)), h("code", {}, id)];
+      const about = [
+        badge(statusOf(run)),
+        h("a.link", { href: `#/runs?agent=${encodeURIComponent(run.agent)}` }, run.agent),
+        h("span", {}, "Started ", when(run.created_at)),
+        h("code", {}, id),
+      ];
       const text = (/** @type {string} */ title, /** @type {string | null | undefined | false} */ content) =>
         content ? card(title, null, h(".body", {}, h(".text", { dir: "auto" }, content))) : null;
       return [
         head(run.title || id, about, mayResume && resumeButton(run, "primary"), !isOver && cancelButton(run)),
         run.error && notice(run.status === "failed" ? "bad" : "neutral", cause(run.error), explanation(run.error)),
-        statusOf(run) === "unattended" && notice("warn", "No process is driving this run", h("p", {}, "A server that has its agent takes it up by itself. A batch's row goes on when the batch is run again.")),
+        statusOf(run) === "unattended" &&
+          notice(
+            "warn",
+            "No process is driving this run",
+            h(
+              "p",
+              {},
+              "A server that has its agent takes it up by itself. A batch's row goes on when the batch is run again.",
+            ),
+          ),
         requests(run),
         figures(run, tries),
         tries.map(timelineCard),
@@ -74,7 +94,10 @@ function figures({ usage, steps }, tries) {
   const meter = h(".meter", {}, h("div", { style: `width: ${(share * 100).toFixed(1)}%` }));
   const spans = tries.flatMap((attempt) => attempt.spans);
   const number = (/** @type {string} */ icon) => spans.filter((span) => span.icon === icon).length;
-  const troubles = [number("retry") && plural(number("retry"), "retry", "retries"), number("failover") && plural(number("failover"), "failover")].filter(Boolean);
+  const troubles = [
+    number("retry") && plural(number("retry"), "retry", "retries"),
+    number("failover") && plural(number("failover"), "failover"),
+  ].filter(Boolean);
   return tiles([
     {
       label: "Time used",
@@ -83,7 +106,19 @@ function figures({ usage, steps }, tries) {
       tone: share > 0.99 ? "bad" : share > 0.8 && "warn",
     },
     { label: "Steps", value: count(steps), note: [plural(number("tool"), "tool call"), ...troubles].join(" · ") },
-    { label: "Tokens", value: tokens(usage), note: tokens(usage) === UNKNOWN ? "none reported" : `${count(usage.input_tokens)} in · ${count(usage.output_tokens)} out` },
-    { label: "Cost", value: cost(usage), note: usage.cost_usd == null ? "no price is known" : usage.incomplete ? "some work has no known price" : "US dollars" },
+    {
+      label: "Tokens",
+      value: tokens(usage),
+      note:
+        tokens(usage) === UNKNOWN
+          ? "none reported"
+          : `${count(usage.input_tokens)} in · ${count(usage.output_tokens)} out`,
+    },
+    {
+      label: "Cost",
+      value: cost(usage),
+      note:
+        usage.cost_usd == null ? "no price is known" : usage.incomplete ? "some work has no known price" : "US dollars",
+    },
   ]);
 }

@@ -18,16 +18,34 @@ export function runsPage({ query }) {
   let page;
 
   function filters() {
-    const tab = (/** @type {string} */ status) => h("a", { href: link({ status }), "aria-current": status === filter.status && "true" }, words(status || "all"));
+    const tab = (/** @type {string} */ status) =>
+      h("a", { href: link({ status }), "aria-current": status === filter.status && "true" }, words(status || "all"));
     const agents = [...new Set(["", ...(session.status?.agents ?? []), filter.agent])];
-    const option = (/** @type {string} */ name) => h("option", { value: name, selected: name === filter.agent }, name || "All agents");
-    const onchange = (/** @type {Event} */ event) => (location.hash = link({ agent: /** @type {HTMLSelectElement} */ (event.target).value }));
+    const option = (/** @type {string} */ name) =>
+      h("option", { value: name, selected: name === filter.agent }, name || "All agents");
+    const onchange = (/** @type {Event} */ event) =>
+      (location.hash = link({ agent: /** @type {HTMLSelectElement} */ (event.target).value }));
     const onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
       location.hash = `#/${runPath(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("id")).trim())}`;
     };
-    const byId = h("form", { onsubmit }, h("input", { name: "id", placeholder: "Go to a run's id", "aria-label": "Go to a run's id", required: true, size: "16" }));
-    return h("header", {}, h(".tabs", {}, STATUSES.map(tab)), h(".actions.filters", {}, byId, h("select", { "aria-label": "Agent", onchange }, agents.map(option))));
+    const byId = h(
+      "form",
+      { onsubmit },
+      h("input", {
+        name: "id",
+        placeholder: "Go to a run's id",
+        "aria-label": "Go to a run's id",
+        required: true,
+        size: "16",
+      }),
+    );
+    return h(
+      "header",
+      {},
+      h(".tabs", {}, STATUSES.map(tab)),
+      h(".actions.filters", {}, byId, h("select", { "aria-label": "Agent", onchange }, agents.map(option))),
+    );
   }
 
   return {
@@ -36,10 +54,13 @@ export function runsPage({ query }) {
     },
     title: () => "Runs",
     render() {
-      const none = filter.status || filter.agent ? empty("runs", "No run matches", "Try another status or agent.") : empty("runs", "No runs yet", "Start one here, with backstay run, or from a job.");
+      const none =
+        filter.status || filter.agent
+          ? empty("runs", "No run matches", "Try another status or agent.")
+          : empty("runs", "No runs yet", "Start one here, with backstay run, or from a job.");
       const labels = ["Status", "Run", "Agent", "Started", ">Took", ">Tokens", ">Cost"];
       return [
-        head("Runs", "Every run in the store, newest first.", newRunButton()),
+        head("Runs", "Every run, newest first.", newRunButton()),
         h("section.card", {}, filters(), page.runs.length > 0 ? list("runs", labels, page.runs.map(row)) : none),
         pager(before && link({}), page.next && link({ before: page.next })),
       ];
@@ -49,8 +70,15 @@ export function runsPage({ query }) {
 
 /** A run's prompt as the link to it, over why it failed. @param {RunSummary} run */
 export function runLead(run) {
-  const below = run.error ? errorLine(run.error) : h("span.small.cut.muted", {}, `${plural(run.steps, "step")} · ${run.run_id}`);
-  return h(".lead", {}, h("a.opens.cut", { href: `#/${runPath(run.run_id)}`, dir: "auto" }, run.title || run.run_id), below);
+  const below = run.error
+    ? errorLine(run.error)
+    : h("span.small.cut.muted", {}, `${plural(run.steps, "step")} · ${run.run_id}`);
+  return h(
+    ".lead",
+    {},
+    h("a.opens.cut", { href: `#/${runPath(run.run_id)}`, dir: "auto" }, run.title || run.run_id),
+    below,
+  );
 }
 
 /** @param {RunSummary} run */
