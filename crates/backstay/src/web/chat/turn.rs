@@ -1,7 +1,5 @@
 //! One turn's stream. The run goes on in a task, and the stream follows it like any other browser.
 
-use std::time::Duration;
-
 use axum::response::sse::Event;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::Value;
@@ -12,15 +10,9 @@ use super::Room;
 use super::chunks::{Ending, Writer};
 use crate::agent::{Outcome, Run};
 use crate::error::{Error, ErrorCode, Result};
-use crate::store::Store;
 use crate::web::run::{Follower, Item, Kind};
 
-/// How often a silent turn of another request or process is checked for an owner. Recovery needs far less.
-const OWNER_CHECK: Duration = Duration::from_secs(2);
-
 pub(super) struct Turn {
-    store: Store,
-    run_id: String,
     follower: Follower,
     writer: Writer,
     whole_steps: bool,
@@ -33,9 +25,7 @@ enum State {
     /// This request runs the turn. A failure in the journal may be that of an earlier try, so only the task can end it.
     Running(JoinHandle<Result<Outcome>>),
     /// Another request or process does.
-    Watching {
-        had_no_owner: bool,
-    },
+    Watching,
     /// The journal has been read to its end, and the browser has yet to get all of it.
     Draining(Ending),
     Ended,
@@ -44,13 +34,11 @@ enum State {
 impl Turn {
     pub(super) fn begin(room: &Room<'_>, run_id: &str, follower: Follower, run: Option<Run>) -> Self {
         let token = CancellationToken::new();
-        let state = run.map_or(State::Watching { had_no_owner: false }, |run| {
+        let state = run.map_or(State::Watching, |run| {
             let run = run.with_deltas().allow_restarts().cancellation_token(token.clone());
             State::Running(tokio::spawn(run.outcome()))
         });
         Self {
-            store: room.hub.store.clone(),
-            run_id: run_id.to_owned(),
             follower,
             writer: Writer::new(run_id, room.grant.details),
             whole_steps: room.chat.whole_steps,
@@ -103,15 +91,12 @@ impl Turn {
                     })
                 }
             },
-            State::Watching { had_no_owner } => {
-                if let Some(ending) = rest(&self.follower) {
-                    return Some(ending);
+            State::Watching => {
+                let ending = rest(&self.follower);
+                if ending.is_none() {
+                    self.follower.changed().await;
                 }
-                let is_silent = tokio::time::timeout(OWNER_CHECK, self.follower.changed()).await.is_err();
-                let has_no_owner =
-                    is_silent && !matches!(self.store.run_summary(&self.run_id).await, Ok(Some(run)) if run.attended);
-                let is_abandoned = std::mem::replace(had_no_owner, has_no_owner) && has_no_owner;
-                is_abandoned.then(|| broken_off("no process is driving the turn"))
+                ending
             }
             State::Draining(_) | State::Ended => None,
         }
@@ -122,13 +107,14 @@ fn broken_off(why: &str) -> Ending {
     Ending::Failed(Error::new(ErrorCode::StreamProtocol, why))
 }
 
-/// How the journal ends, if the run is over or waits for a person.
+/// How the journal ends, if nothing more is to come of the run for now.
 fn rest(follower: &Follower) -> Option<Ending> {
     let story = follower.story();
     let last = story.events.last()?;
     match last.kind {
         Kind::Succeeded { .. } => Some(Ending::Answered),
         Kind::Waiting { .. } => Some(Ending::Waiting),
+        _ if story.is_abandoned => Some(broken_off("no process is driving the turn")),
         _ => story.is_over.then(|| Ending::Failed(last.error.clone().unwrap_or_else(Error::cancelled))),
     }
 }

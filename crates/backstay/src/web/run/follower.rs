@@ -1,21 +1,27 @@
 //! One browser's place in a run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::event::RunEvent;
 use super::narrator::Narrator;
 use crate::error::Result;
-use crate::store::{Draft, Live, Store};
+use crate::store::{Draft, Live, Store, StoredStatus};
 use crate::web::Hub;
 use crate::web::feed::{Feed, Source};
+
+/// Far longer than recovery needs to take a run up.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3);
 
 /// A run's journal, read as it grows.
 pub(in crate::web) struct Journal {
     store: Store,
     run_id: String,
     narrator: Narrator,
+    unattended_since: Option<Instant>,
 }
 
 /// A run so far.
@@ -24,6 +30,8 @@ pub(in crate::web) struct Story {
     pub(in crate::web) events: Vec<Arc<RunEvent>>,
     /// It has succeeded or failed, or has been deleted.
     pub(in crate::web) is_over: bool,
+    /// It has more to do, and no process has taken it up.
+    pub(in crate::web) is_abandoned: bool,
     open_step: Option<u32>,
 }
 
@@ -36,6 +44,8 @@ impl Source for Journal {
             story.send_if_modified(|story| told > 0 && !std::mem::replace(&mut story.is_over, true));
             return Ok(());
         };
+        let is_abandoned = self.is_abandoned(records.is_empty()).await?;
+        story.send_if_modified(|story| std::mem::replace(&mut story.is_abandoned, is_abandoned) != is_abandoned);
         if !records.is_empty() {
             let events: Vec<_> = records.into_iter().flat_map(|record| self.narrator.tell(record)).collect();
             story.send_modify(|story| {
@@ -44,6 +54,15 @@ impl Source for Journal {
             });
         }
         Ok(())
+    }
+}
+
+impl Journal {
+    async fn is_abandoned(&mut self, is_silent: bool) -> Result<bool> {
+        let run = if is_silent { self.store.run_summary(&self.run_id).await? } else { None };
+        let is_unattended = run.is_some_and(|run| run.status == StoredStatus::Running && !run.attended);
+        self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
+        Ok(self.unattended_since.is_some_and(|since| since.elapsed() >= ABANDONED_AFTER))
     }
 }
 
@@ -81,7 +100,8 @@ impl Hub {
         let live = self.store.live(run_id);
         let feed = self.runs.get_or(run_id, || {
             let (store, run_id) = (self.store.clone(), run_id.to_owned());
-            Feed::start(Journal { store, run_id, narrator: Narrator::default() }, Arc::clone(&live.committed))
+            let journal = Journal { store, run_id, narrator: Narrator::default(), unattended_since: None };
+            Feed::start(journal, Arc::clone(&live.committed))
         });
         feed.refresh().await?;
         Ok(Follower { story: feed.view(), feed, draft: live.draft.subscribe(), _live: live, seen: 0, in_draft: None })
