@@ -44,12 +44,23 @@ fn openai_strict(mut root: JsonObject) -> Option<JsonObject> {
             properties += names.len();
             node.insert("required".into(), names.into());
         }
+        add_implied_type(node)?;
         choices += node.get("enum").and_then(Value::as_array).map_or(0, Vec::len);
         describe(node, |key, value| !(is_basic(key, value) || BOUNDS.contains(&key) || key == "const"));
         bare_reference(node);
         Some(())
     })?;
     (properties <= 5000 && choices <= 1000 && levels(&root) <= 10).then_some(root)
+}
+
+/// Strict mode demands a `type` even beside literal values. Fails on values that are not all strings.
+fn add_implied_type(node: &mut JsonObject) -> Option<()> {
+    if !["type", "anyOf", "$ref"].iter().any(|key| node.contains_key(*key)) {
+        let mut values = node.get("enum").and_then(Value::as_array).into_iter().flatten().chain(node.get("const"));
+        values.all(Value::is_string).then_some(())?;
+        node.insert("type".into(), "string".into());
+    }
+    Some(())
 }
 
 /// The schema for Anthropic's output format, which is always strict.

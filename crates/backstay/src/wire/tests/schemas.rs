@@ -45,6 +45,13 @@ fn what_strict_mode_would_distort_is_sent_without_it() {
 }
 
 #[test]
+fn a_literal_has_a_type_in_strict_mode() {
+    let format = |field| asked_for(Protocol::Responses, &record(field))["text"]["format"].take();
+    assert_eq!(format(json!({"const": "a"}))["schema"]["properties"]["field"], json!({"const": "a", "type": "string"}));
+    assert_eq!(format(json!({"enum": ["a", 1]}))["strict"], false);
+}
+
+#[test]
 fn what_no_format_can_hold_goes_in_the_prompt() {
     let sent = asked_for(Protocol::Responses, &json!({"type": "array", "items": {"type": "string"}}));
     assert!(sent.get("text").is_none() && sent["input"][0]["content"][0]["text"].as_str().unwrap().contains("array"));
