@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    readme: "README.md",
+    getting_started: "docs/getting-started.md",
     providers: "docs/providers.md",
     agents: "docs/agents.md",
     tools: "docs/tools.md",

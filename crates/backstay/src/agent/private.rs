@@ -109,7 +109,7 @@ impl PrivateSources {
             let found = AssertUnwindSafe(async { look_up(Arc::clone(context)).await }).catch_unwind().await;
             found.unwrap_or_else(|_| Err("it panicked".into())).map_err(|cause| {
                 let mut error = Error::new(code, format!("cannot look up {what}: {cause}"));
-                error.retryable = crate::is_retryable(&*cause);
+                error.retryable = crate::error::is_retryable(&*cause);
                 error.with_source(cause)
             })
         };

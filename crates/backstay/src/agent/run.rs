@@ -147,6 +147,7 @@ impl Agent {
     }
 
     /// Continues the run of this id in the agent's store, or gives its stored outcome.
+    #[cfg(feature = "store")]
     pub(crate) fn stored(&self, run_id: &str) -> Run {
         self.run_from(Source::Stored).id(run_id)
     }

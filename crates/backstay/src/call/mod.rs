@@ -9,6 +9,7 @@ mod request;
 mod response;
 mod schema;
 mod settings;
+mod size;
 
 pub use call_event::{CallEvent, Operation, WaitReason};
 pub(crate) use control::{Control, Observer};
@@ -20,3 +21,4 @@ pub use response::ChatResponse;
 pub(crate) use schema::Schema;
 pub(crate) use settings::setting_setters;
 pub use settings::{OutputSchema, PromptCache, ReasoningEffort, Settings, ToolChoice};
+pub(crate) use size::message_bytes;

@@ -52,11 +52,11 @@ pub(super) struct Secrets {
     first_bytes: [u64; 4],
 }
 
-/// The end of one run of deltas, held back because it may be the start of a secret.
+/// The end of one run of deltas that may be the start of a secret. It is held back once it could give one away.
 #[derive(Default)]
 pub(super) struct Tail {
     text: String,
-    /// How much of it was released all the same.
+    /// How much of it has been shown.
     shown: usize,
 }
 
@@ -90,8 +90,13 @@ impl Secrets {
         while let Some((at, found)) = self.find(delta.as_bytes(), from) {
             let Found::Whole(length) = found else {
                 tail.text.push_str(delta.get(at..).unwrap_or_default());
-                tail.shown = copied.saturating_sub(at);
-                delta.truncate(at);
+                // Any answer may pause after an `s`, and must not lag for the sake of `sk-`.
+                if self.is_harmless(&tail.text) {
+                    tail.shown = tail.text.len();
+                } else {
+                    tail.shown = copied.saturating_sub(at);
+                    delta.truncate(at);
+                }
                 break;
             };
             clean.extend([delta.get(copied..at).unwrap_or_default(), REDACTED]);
@@ -104,13 +109,9 @@ impl Secrets {
         }
     }
 
-    /// Releases the tail of a run that has paused or broken off, if it is too short to give a secret away.
-    pub(super) fn release_if_harmless(&self, tail: &mut Tail) -> Option<String> {
-        let unshown = tail.text.get(tail.shown..).filter(|unshown| !unshown.is_empty())?;
-        let mut begun = self.redactor.spellings().filter(|spelling| spelling.starts_with(&tail.text));
-        let released = begun.all(|spelling| tail.text.len() * 8 <= spelling.len()).then(|| unshown.to_owned())?;
-        tail.shown = tail.text.len();
-        Some(released)
+    /// Whether `start` is too little of any secret that begins with it to give that away.
+    fn is_harmless(&self, start: &str) -> bool {
+        self.redactor.spellings().all(|spelling| start.len() * 8 <= spelling.len() || !spelling.starts_with(start))
     }
 
     /// Releases the tail of a run that is over.
@@ -167,11 +168,7 @@ mod tests {
         let secrets = Secrets::new(Redactor::default().with_key("sk-0123456789abcdef"));
         let mut tail = Tail::default();
         let mut deltas = ["key: s", "k-01234", "56789abcdef."].map(String::from);
-        secrets.filter(&mut tail, &mut deltas[0]);
-        assert_eq!(secrets.release_if_harmless(&mut tail).as_deref(), Some("s"));
-        secrets.filter(&mut tail, &mut deltas[1]);
-        assert_eq!(secrets.release_if_harmless(&mut tail), None);
-        secrets.filter(&mut tail, &mut deltas[2]);
-        assert_eq!(deltas, ["key: ", "", "[redacted]."]);
+        deltas.iter_mut().for_each(|delta| secrets.filter(&mut tail, delta));
+        assert_eq!(deltas, ["key: s", "", "[redacted]."]);
     }
 }

@@ -88,17 +88,7 @@ fn drop_tool_calls(response: &mut ChatResponse) {
 
 /// What a request is charged against `tokens_per_minute` until its usage is known.
 pub(super) fn estimate_tokens(request: &ChatRequest) -> u64 {
-    const BYTES_PER_FILE: usize = 6000;
-    const BYTES_PER_SCHEMA: usize = 400;
-    let part = |content: &Content| match content {
-        Content::Text(text) | Content::Reasoning(text) | Content::ProviderItem(text) => text.len(),
-        Content::ToolCall(call) => call.name.len() + call.arguments.to_string().len(),
-        Content::ToolResult(result) => result.content.len(),
-        Content::File(_) => BYTES_PER_FILE,
-    };
-    let parts = request.messages().iter().flat_map(|message| message.parts()).map(|each| part(&each.content));
-    let tools = request.tools().iter().map(|tool| tool.description.len() + BYTES_PER_SCHEMA);
-    tokens_in(parts.chain(tools).sum()) + u64::from(request.settings().max_output_tokens.unwrap_or(0))
+    tokens_in(request.prompt_bytes()) + u64::from(request.settings().max_output_tokens.unwrap_or(0))
 }
 
 /// English runs to about four bytes a token.

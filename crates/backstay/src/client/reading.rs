@@ -22,8 +22,6 @@ pub(super) struct Reading {
     text_tail: Tail,
     reasoning_tail: Tail,
     argument_tails: BTreeMap<usize, Tail>,
-    /// An event that waits behind a released tail.
-    queued: Option<StreamEvent>,
     text: String,
     usage: Usage,
     /// The model has produced something.
@@ -45,7 +43,6 @@ impl Reading {
             text_tail: Tail::default(),
             reasoning_tail: Tail::default(),
             argument_tails: BTreeMap::new(),
-            queued: None,
             text: String::new(),
             usage: Usage::default(),
             began: false,
@@ -57,11 +54,6 @@ impl Reading {
     pub(super) fn poll_event(&mut self, call: &Call, cx: &mut Context<'_>) -> Poll<Result<StreamEvent>> {
         if call.token().is_some_and(|token| token.is_cancelled()) {
             return Poll::Ready(Err(Error::cancelled()));
-        }
-        if self.queued.is_some()
-            && let Some(event) = self.queued.take()
-        {
-            return Poll::Ready(Ok(event));
         }
         for _ in 0..Self::MOST_UNSEEN {
             self.watchdog.check(cx)?;
@@ -93,7 +85,6 @@ impl Reading {
 
     /// Adds the partial text and the usage to the error that ended the attempt.
     pub(super) fn explain(&mut self, mut error: Error) -> Error {
-        self.text.extend(self.secrets.release_if_harmless(&mut self.text_tail));
         error.context.partial_text = Some(std::mem::take(&mut self.text)).filter(|text| !text.is_empty());
         let abandoned = matches!(error.code, ErrorCode::Timeout | ErrorCode::Cancelled);
         if error.context.usage.is_none() && (self.began || abandoned || self.usage != Usage::default()) {
@@ -125,16 +116,16 @@ impl Reading {
 
     /// Notes one of the provider's events, and gives what the caller may see of it now.
     fn pass(&mut self, mut event: StreamEvent) -> Option<StreamEvent> {
-        let (released, empty) = match &mut event {
+        let empty = match &mut event {
             StreamEvent::TextDelta { text } | StreamEvent::ReasoningDelta { text } if text.is_empty() => return None,
             StreamEvent::TextDelta { text } => {
                 self.secrets.filter(&mut self.text_tail, text);
                 self.text.push_str(text);
-                (self.release_reasoning(), text.is_empty())
+                text.is_empty()
             }
             StreamEvent::ReasoningDelta { text } => {
                 self.secrets.filter(&mut self.reasoning_tail, text);
-                (self.release_text(), text.is_empty())
+                text.is_empty()
             }
             StreamEvent::ToolCallDelta { name: None, arguments, .. } if arguments.is_empty() => return None,
             StreamEvent::ToolCallDelta { index, name, arguments } => {
@@ -142,7 +133,7 @@ impl Reading {
                     self.secrets.filter(self.argument_tails.entry(*index).or_default(), arguments);
                     name.iter_mut().for_each(|name| _ = self.secrets.redactor.redact_string(name));
                 }
-                (self.release_text().or_else(|| self.release_reasoning()), name.is_none() && arguments.is_empty())
+                name.is_none() && arguments.is_empty()
             }
             StreamEvent::Usage { usage } => {
                 self.usage = **usage;
@@ -155,23 +146,8 @@ impl Reading {
         };
         self.began = true;
         self.watchdog.heard_output();
-        let event = (!empty).then_some(event);
-        self.delivered |= !empty || released.is_some();
-        if released.is_none() {
-            return event;
-        }
-        self.queued = event;
-        released
-    }
-
-    fn release_text(&mut self) -> Option<StreamEvent> {
-        let text = self.secrets.release_if_harmless(&mut self.text_tail)?;
-        self.text.push_str(&text);
-        Some(StreamEvent::TextDelta { text })
-    }
-
-    fn release_reasoning(&mut self) -> Option<StreamEvent> {
-        self.secrets.release_if_harmless(&mut self.reasoning_tail).map(|text| StreamEvent::ReasoningDelta { text })
+        self.delivered |= !empty;
+        (!empty).then_some(event)
     }
 
     fn poll_stopped(&mut self, cx: &mut Context<'_>) -> Poll<Error> {

@@ -46,7 +46,7 @@ impl<C> Builder<C> {
     }
 
     /// Asks `provide` for the key before each attempt, within the attempt's `timeout`. It should cache what is costly.
-    /// A backstay error from it keeps its code. Any other is `AuthFailed`, retried if it [is retryable](crate::is_retryable).
+    /// A backstay error from it keeps its code. Any other is `AuthFailed`, retried if it [is retryable](crate::error::is_retryable).
     pub fn api_key_provider<F, K, E>(mut self, provide: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<K, E>> + Send + 'static,

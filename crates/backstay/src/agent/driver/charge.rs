@@ -1,18 +1,16 @@
 //! What a model call counts against a budget.
 
+use crate::call::ChatRequest;
 use crate::client::Client;
-use crate::model::{Content, Message, Origin, ToolSpec, Usage};
+use crate::model::{Origin, Usage};
 use crate::policy::Spend;
 
 /// Low for English, so that an estimate errs towards stopping early.
 const BYTES_A_TOKEN: usize = 3;
-/// About a page or a photograph.
-const TOKENS_A_FILE: usize = 1_500;
 
 /// What the model was sent and what it is known to have written, to estimate from.
 pub(super) struct Exchange<'a> {
-    pub(super) messages: &'a [Message],
-    pub(super) tools: &'a [ToolSpec],
+    pub(super) request: &'a ChatRequest,
     pub(super) output_bytes: usize,
     /// Earlier attempts that read the same prompt and reported nothing.
     pub(super) lost_attempts: u64,
@@ -23,22 +21,11 @@ pub(super) fn spend(client: &Client, origin: &Origin, mut usage: Usage, exchange
     let is_reported = usage.input_tokens.is_some() && usage.output_tokens.is_some() && exchange.lost_attempts == 0;
     if !is_reported {
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_A_TOKEN) as u64;
-        let tool_bytes = |tool: &ToolSpec| tool.name.len() + tool.description.len() + tool.parameters.to_string().len();
-        let prompt = tokens(exchange.messages.iter().map(bytes_of).chain(exchange.tools.iter().map(tool_bytes)).sum());
+        let prompt = tokens(exchange.request.prompt_bytes());
         let lost = prompt.saturating_mul(exchange.lost_attempts);
         usage.input_tokens = Some(usage.input_tokens.unwrap_or(prompt).saturating_add(lost));
         usage.output_tokens.get_or_insert(tokens(exchange.output_bytes));
         usage.cost_usd = client.cost(origin, &usage).into_iter().chain(usage.cost_usd).reduce(f64::max);
     }
     Spend { tokens: usage.total_tokens().unwrap_or_default(), usd: usage.cost_usd.unwrap_or_default() }
-}
-
-pub(super) fn bytes_of(message: &Message) -> usize {
-    let bytes = message.parts().iter().map(|part| match &part.content {
-        Content::Text(text) | Content::Reasoning(text) | Content::ProviderItem(text) => text.len(),
-        Content::File(_) => TOKENS_A_FILE * BYTES_A_TOKEN,
-        Content::ToolCall(call) => call.name.len() + call.arguments.to_string().len(),
-        Content::ToolResult(result) => result.content.len(),
-    });
-    bytes.sum()
 }

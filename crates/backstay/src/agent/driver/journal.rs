@@ -29,6 +29,7 @@ pub(crate) trait Durability: Any + Send + Sync {
 pub(crate) type Tap = Box<dyn Fn(&str, &crate::agent::AgentEvent) + Send + Sync>;
 
 /// A request to own a run.
+#[cfg_attr(not(feature = "store"), expect(dead_code, reason = "only a store reads it"))]
 pub(crate) struct Claim<'a> {
     pub(crate) agent: &'a str,
     pub(crate) run_id: &'a str,

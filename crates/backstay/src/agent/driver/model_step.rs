@@ -9,9 +9,9 @@ use super::executor::facts;
 use super::{Entry, Executor, Gate, PlannedCall, Record, RunLog, Turn, upstream};
 use crate::agent::steering::{Progress, Step, guarded};
 use crate::agent::{AgentEvent, ContextOverflow, nesting};
-use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice};
+use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Digest, FinishReason, Message, Origin, ToolCall, Usage};
+use crate::model::{Digest, FinishReason, Origin, ToolCall, Usage};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
@@ -115,7 +115,7 @@ impl Executor {
 
     fn replied(&self, log: &RunLog, request: &ChatRequest, response: ChatResponse) -> Record {
         let mut record = self.judge(log, request, &response).unwrap_or_else(|error| self.failed(log, error));
-        let output_bytes = if response.usage.output_tokens.is_some() { 0 } else { charge::bytes_of(&response.message) };
+        let output_bytes = if response.usage.output_tokens.is_some() { 0 } else { message_bytes(&response.message) };
         self.charge(&mut record, request, &response.answered_by, response.usage, output_bytes);
         record
     }
@@ -220,8 +220,7 @@ impl Executor {
     }
 
     fn charge(&self, record: &mut Record, request: &ChatRequest, origin: &Origin, usage: Usage, output_bytes: usize) {
-        let messages: &[Message] = request.messages();
-        let exchange = Exchange { messages, tools: request.tools(), output_bytes, lost_attempts: self.lost_attempts() };
+        let exchange = Exchange { request, output_bytes, lost_attempts: self.lost_attempts() };
         let spend = charge::spend(&self.0.agent.0.client, origin, usage, &exchange);
         self.0.meter.charge(spend);
         if let Some(caller) = &self.0.caller {

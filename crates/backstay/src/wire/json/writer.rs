@@ -40,19 +40,19 @@ impl Writer {
 
     /// Adds the inside of a string.
     pub(in crate::wire) fn escaped(&mut self, text: &str) -> &mut Self {
-        let mut rest = text.as_bytes();
-        while let Some((plain, [byte, after @ ..])) = rest.split_at_checked(plain_length(rest)) {
-            self.0.extend_from_slice(plain);
-            match byte {
-                b'"' | b'\\' => self.0.extend_from_slice(&[b'\\', *byte]),
-                b'\n' => self.0.extend_from_slice(b"\\n"),
-                b'\r' => self.0.extend_from_slice(b"\\r"),
-                b'\t' => self.0.extend_from_slice(b"\\t"),
-                _ => self.0.extend_from_slice(format!("\\u{byte:04x}").as_bytes()),
+        // The escaper wants room for six times its input, which a kept encoding or a large file must not be given.
+        const PIECE: usize = 4096;
+        let (mut rest, mut quoted) = (text, Vec::with_capacity(text.len().min(PIECE) * 6 + 64));
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.floor_char_boundary(PIECE));
+            quoted.clear();
+            json_escape_simd::escape_into(piece, &mut quoted);
+            if let [_, inside @ .., _] = quoted.as_slice() {
+                self.0.extend_from_slice(inside);
             }
             rest = after;
         }
-        self.raw(rest)
+        self
     }
 
     pub(in crate::wire) fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
@@ -111,24 +111,6 @@ impl Writer {
     }
 }
 
-/// How many bytes at the start need no escape. It tests eight at a time, as most of a request is such text.
-#[inline]
-fn plain_length(bytes: &[u8]) -> usize {
-    const EACH: u64 = u64::from_le_bytes([1; 8]);
-    // Sets the top bit of the first byte that is less than `limit`, and of none before it.
-    let less = |word: u64, limit: u8| word.wrapping_sub(EACH * u64::from(limit)) & !word & (EACH * 0x80);
-    let equal = |word: u64, byte: u8| less(word ^ (EACH * u64::from(byte)), 1);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (position, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let found = less(word, b' ') | equal(word, b'"') | equal(word, b'\\');
-        if found != 0 {
-            return position * 8 + found.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -139,7 +121,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_text_reads_back(text in "([a-z ]{0,12}[\\x00-\\x22\\\\\\x7f-\\xff🌍]?){0,8}") {
+        fn any_text_reads_back(text in "([a-z ]{0,12}[\\x00-\\x22\\\\\\x7f-\\xff🌍]?){0,8}", times in 1..400usize) {
+            let text = text.repeat(times);
             let mut out = Writer::default();
             out.string(&text);
             prop_assert_eq!(serde_json::from_slice::<String>(&out.0).unwrap(), text);
