@@ -72,6 +72,7 @@ pub trait Contestant: Sync {
 }
 
 pub struct Setup {
+    #[cfg_attr(feature = "rig-and-genai", expect(dead_code))]
     pub workload: String,
     /// Always this benchmark's replay server on 127.0.0.1, without `/v1`.
     pub base: String,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Agent;
 use crate::error::{Error, Result};
-use crate::model::{Message, ResultStatus, Role};
+use crate::model::{Message, Role};
 use crate::tool::{Tool, ToolContext, ToolError, tool};
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,13 +59,5 @@ impl Agent {
                 })
             }
         }
-    }
-
-    /// Whether a failed run got far enough that running it afresh could repeat a side effect.
-    fn may_have_acted(&self, error: &Error) -> bool {
-        let transcript = error.partial_run().map_or(&[][..], |run| &run.transcript);
-        let has_effects = |name: &str| self.0.tools.get(name).is_some_and(|tool| !tool.is_idempotent());
-        let mut results = transcript.iter().flat_map(Message::tool_results);
-        results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
     }
 }

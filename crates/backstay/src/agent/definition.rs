@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerFormat;
-use super::driver::Durability;
+use super::driver::{self, Durability};
 use super::event::Listeners;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
 use super::{AgentRun, AgentStream, Input};
 use crate::call::Settings;
 use crate::client::Client;
-use crate::error::Result;
-use crate::model::Message;
+use crate::error::{Error, Result};
+use crate::model::{Message, ResultStatus};
 use crate::policy::{Budget, Clock, Overrides, Timeouts};
 use crate::tool::Toolbox;
 
@@ -112,6 +112,20 @@ impl Agent {
     /// How many attempts may follow the first of one model call.
     pub fn max_retries(&self) -> u32 {
         self.0.overrides.retries()
+    }
+
+    /// Whether a failed run got far enough that running it afresh could repeat a side effect.
+    pub(super) fn may_have_acted(&self, error: &Error) -> bool {
+        let transcript = error.partial_run().map_or(&[][..], |run| &run.transcript);
+        let has_effects = |name: &str| self.0.tools.get(name).is_some_and(|tool| !tool.is_idempotent());
+        let mut results = driver::unfinished_turns(transcript).iter().flat_map(Message::tool_results);
+        results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
+    }
+
+    /// Tells the hooks of a run that was failed in the store, while nobody was driving it.
+    #[cfg(feature = "store")]
+    pub(crate) fn announce_failure(&self, run_id: &str, error: Error) {
+        self.0.listeners.emit(run_id, || super::AgentEvent::Failed { error });
     }
 
     pub(super) fn overrides(&self) -> Overrides {

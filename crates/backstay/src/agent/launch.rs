@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::driver::{self, Claim, Executor, Journal, Opened, RunLog, RunStatus};
 use super::run::Source;
 use super::{Outcome, Run, nesting};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, Digest};
 use crate::policy::Deadline;
 
@@ -70,7 +70,12 @@ impl Run {
                 never = follow_agents => never,
                 outcome = Box::pin(self.stretch(&token)) => outcome,
             };
-            outcome.inspect_err(driver::mark_span_failed)
+            // With a store, the same id continues the run and repeats nothing.
+            let starts_afresh = self.agent.0.durability.is_none() || !self.options.has_chosen_id;
+            outcome.inspect_err(driver::mark_span_failed).map_err(|mut error| {
+                error.context.acted = starts_afresh && self.agent.may_have_acted(&error);
+                error
+            })
         };
         run.instrument(span)
     }
@@ -79,6 +84,11 @@ impl Run {
         self.validate()?;
         let (mut log, journal) = self.open(token).await?;
         let committed = log.records().len();
+        if let Some(caller) = self.options.caller.as_ref().filter(|_| committed > 0 && log.error().is_none()) {
+            // The outer run died before it could count what this one had spent.
+            caller.add_usage(log.usage());
+            caller.site().meter.charge(log.spend());
+        }
         let expiry = log.expiry(self.agent.clock().now());
         if expiry.is_none()
             && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
@@ -87,7 +97,17 @@ impl Run {
         }
         expiry.into_iter().for_each(|failure| log.push(failure));
 
-        let (executor, looked_up) = self.gather(&log, token.clone()).await?;
+        let halted = async { Some(journal.as_ref()?.halted().await) };
+        let (executor, looked_up) = tokio::select! {
+            biased;
+            gathered = self.gather(&log, token.clone()) => gathered?,
+            Some(error) = halted => return Err(error),
+        };
+        // A vault that is down for a moment must not end a run that recovery, or its caller, can take up again.
+        let is_kept = journal.is_some() && committed > 0 && !self.options.managed && !token.is_cancelled();
+        if is_kept && let Err(error) = &looked_up {
+            return Err(executor.failed(&log, error.clone()).body.error.unwrap_or_else(Error::cancelled));
+        }
         match &self.source {
             Source::Input(input) if committed == 0 => {
                 let mut started = executor.start(input);
@@ -138,7 +158,7 @@ impl Run {
                 _ => Err(Error::configuration(format!("the agent `{}` has no store", self.agent.name()))),
             };
         };
-        let claim = Claim {
+        let claim = || Claim {
             agent: self.agent.name(),
             run_id: self.run_id(),
             conversation: self.options.conversation.as_deref(),
@@ -149,7 +169,14 @@ impl Run {
             token,
             deadline: self.deadline_for(Bound::TotalExecution),
         };
-        let Opened { log, journal } = store.open(claim).await?;
+        let Opened { log, journal } = match store.open(claim()).await {
+            // The conversation's last turn may be free to go on, with nobody driving it.
+            Err(ref error) if let (ErrorCode::Waiting, Some(turn)) = (error.code, &error.context.run_id) => {
+                let _ = self.agent.stored(turn).cancellation_token(token.clone()).await;
+                store.open(claim()).await?
+            }
+            opened => opened?,
+        };
         let stored = log.records().first().and_then(|started| started.body.input_digest);
         if stored.is_some() && self.input_digest().is_some_and(|given| Some(given) != stored) {
             let clash = format!("the run `{}` exists, with another input or context", self.run_id());

@@ -94,6 +94,7 @@ pub(super) enum Source {
 #[derive(Default)]
 pub(crate) struct Options {
     pub(super) run_id: Arc<str>,
+    pub(super) has_chosen_id: bool,
     pub(super) context: Arc<Value>,
     pub(super) overrides: Overrides,
     pub(super) token: Option<CancellationToken>,
@@ -129,7 +130,9 @@ impl Options {
 impl Agent {
     /// Prepares a run, to give it an id, a context, a token or limits of its own.
     pub fn start(&self, input: impl Into<Input>) -> Run {
-        self.run_from(Source::Input(input.into())).id(uuid::Uuid::now_v7().to_string())
+        let mut run = self.run_from(Source::Input(input.into()));
+        run.options.run_id = uuid::Uuid::now_v7().to_string().into();
+        run
     }
 
     /// Continues a [`SuspendedRun`], or the run of this id in the agent's store.
@@ -147,7 +150,6 @@ impl Agent {
     }
 
     /// Continues the run of this id in the agent's store, or gives its stored outcome.
-    #[cfg(feature = "store")]
     pub(crate) fn stored(&self, run_id: &str) -> Run {
         self.run_from(Source::Stored).id(run_id)
     }
@@ -161,7 +163,7 @@ impl Run {
     /// Sets the run's id, which is part of each call's idempotency key. With a store, an id that is there already
     /// continues that run or gives its outcome. Default: a new UUID.
     pub fn id(mut self, id: impl Into<String>) -> Self {
-        self.options.run_id = id.into().into();
+        (self.options.run_id, self.options.has_chosen_id) = (id.into().into(), true);
         self
     }
 

@@ -109,9 +109,10 @@ impl Secrets {
         }
     }
 
-    /// Whether `start` is too little of any secret that begins with it to give that away.
+    /// Whether `start` is only the first letter of long secrets, which gives none of them away.
     fn is_harmless(&self, start: &str) -> bool {
-        self.redactor.spellings().all(|spelling| start.len() * 8 <= spelling.len() || !spelling.starts_with(start))
+        start.len() == 1
+            && self.redactor.spellings().all(|spelling| spelling.len() >= 8 || !spelling.starts_with(start))
     }
 
     /// Releases the tail of a run that is over.

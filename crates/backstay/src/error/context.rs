@@ -25,6 +25,9 @@ pub struct ErrorContext {
     /// The tool's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
+    /// A tool that is not idempotent may have acted, so starting the run afresh could repeat that. Continue it instead.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub acted: bool,
     /// The provider's own word for why the model stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,

@@ -88,12 +88,16 @@ impl Retry {
     fn covers(&self, error: &Error) -> bool {
         match (&self.0.predicate, &self.0.retry_on) {
             (Some(predicate), _) => predicate.0(error),
+            (None, _) if error.context.acted => false,
             (None, Some(codes)) => codes.contains(&error.code),
             (None, None) => error.retryable,
         }
     }
 
     /// Runs `operation` until it succeeds or the policy gives up, and returns the last error.
+    ///
+    /// A run whose tools may have [acted](crate::error::ErrorContext::acted) is not started again, unless a predicate
+    /// says so.
     ///
     /// An error from outside backstay becomes the `source()` of an [`Error`]. Its code is that of a backstay error in
     /// its chain; else `Timeout` or `Transport` for a timed-out or broken connection; else `ToolExecutionFailed`.

@@ -238,7 +238,7 @@ fn key_provider_failed(cause: Box<dyn std::error::Error + Send + Sync>) -> Error
     cause.downcast::<Error>().map_or_else(
         |cause| {
             let mut error = Error::new(ErrorCode::AuthFailed, format!("the key provider failed: {cause}"));
-            error.retryable = crate::is_retryable(&*cause);
+            error.retryable = crate::error::is_retryable(&*cause);
             error.with_source(cause)
         },
         |ours| *ours,

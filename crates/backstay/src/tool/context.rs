@@ -21,13 +21,19 @@ struct Shared {
 /// Where, and within what limits, one call runs.
 pub(crate) struct CallSite {
     pub(crate) run_id: Arc<str>,
-    pub(crate) step: u32,
-    pub(crate) position: usize,
+    pub(crate) key: CallKey,
     pub(crate) context: Arc<Value>,
     pub(crate) deadline: Deadline,
     pub(crate) token: CancellationToken,
     pub(crate) meter: Meter,
     pub(crate) redactor: Redactor,
+}
+
+/// Where in its run a call was first made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct CallKey {
+    pub(crate) step: u32,
+    pub(crate) position: usize,
 }
 
 impl ToolContext {
@@ -45,9 +51,10 @@ impl ToolContext {
         &self.site().run_id
     }
 
-    /// A key that is unique to this call and the same on every resume. Pass it to services that deduplicate.
+    /// A key that is unique to this call, and the same on every resume and when the model repeats a call whose outcome is
+    /// unknown. Pass it to services that deduplicate.
     pub fn idempotency_key(&self) -> String {
-        let CallSite { run_id, step, position, .. } = self.site();
+        let CallSite { run_id, key: CallKey { step, position }, .. } = self.site();
         format!("{run_id}:{step}:{position}")
     }
 

@@ -26,8 +26,8 @@ mod signature;
 mod toolbox;
 
 pub use child::Command;
-pub(crate) use context::CallSite;
 pub use context::ToolContext;
+pub(crate) use context::{CallKey, CallSite};
 pub use definition::{Tool, tool};
 pub use handler::ToolFn;
 pub(crate) use invoke::{Invocation, panic_text};

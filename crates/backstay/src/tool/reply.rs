@@ -1,6 +1,6 @@
 use std::error::Error as StdError;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -59,17 +59,31 @@ impl ToolError {
         Self::definite(Error::new(ErrorCode::InvalidToolArgs, format!("invalid arguments: {problem}")))
     }
 
-    /// Takes a tool's own error. A `ToolError` anywhere in its chain says whether the outcome is unknown.
+    /// Takes a tool's own error. A `ToolError` anywhere in its chain says whether the outcome is unknown; with none,
+    /// it is unknown if a request of the tool's got no answer.
     pub(crate) fn from_user(error: Box<dyn StdError + Send + Sync>) -> Self {
         let error: Arc<dyn StdError + Send + Sync> = match error.downcast::<Self>() {
             Ok(ours) => return *ours,
             Err(other) => other.into(),
         };
         let chain = || std::iter::successors(Some(&*error as &(dyn StdError + 'static)), |&link| link.source());
-        let unknown = chain().any(|link| link.downcast_ref::<Self>().is_some_and(|ours| ours.unknown));
+        let stated = chain().find_map(|link| link.downcast_ref::<Self>()).map(|ours| ours.unknown);
+        let never_sent = || chain().filter_map(|link| link.downcast_ref()).any(reqwest::Error::is_connect);
+        let unknown = stated.unwrap_or_else(|| chain().any(is_unanswered) && !never_sent());
         let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
         Self { error: Error::new(ErrorCode::ToolExecutionFailed, message).with_source(error), unknown }
     }
+}
+
+/// Whether the error says that the other end may have acted and its answer was lost.
+fn is_unanswered(error: &(dyn StdError + 'static)) -> bool {
+    use io::ErrorKind::*;
+    let broke = |io: &io::Error| matches!(io.kind(), TimedOut | ConnectionReset | ConnectionAborted | UnexpectedEof);
+    let lost = |http: &reqwest::Error| http.is_timeout() || http.is_request() || http.is_body() || http.is_decode();
+    error.downcast_ref().is_some_and(broke)
+        || error.downcast_ref().is_some_and(lost)
+        || error.is::<tokio::time::error::Elapsed>()
+        || error.downcast_ref::<Error>().is_some_and(|run| run.context.acted)
 }
 
 impl fmt::Display for ToolError {

@@ -11,6 +11,7 @@ mod field_failures;
 mod nesting;
 mod overflow;
 mod properties;
+mod repeats;
 mod secrets;
 mod shape;
 mod steering;

@@ -196,7 +196,8 @@ async fn a_key_reaches_no_url_error_event_or_output() {
             seen += &format!("{event:?}");
             shown.extend(if let Ok(StreamEvent::TextDelta { text }) = event { Some(text) } else { None });
         }
-        assert_eq!(shown, "It is [redacted], yes");
+        // One letter is never held back, or every answer would lag at each `s`.
+        assert_eq!(shown, "It is s[redacted], yes");
         seen += &format!("{:?}", client.generate(hello()).await.unwrap());
         let events = Events::default();
         let error = client.generate(request().max_retries(0).on_event(events.observer()).build().unwrap()).await;

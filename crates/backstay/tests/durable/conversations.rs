@@ -38,7 +38,9 @@ async fn turns_run_one_at_a_time_and_a_cancelled_one_is_kept() {
     token.cancel();
     assert_eq!(first.await.unwrap().unwrap_err().code, ErrorCode::Cancelled);
     let transcript = second.await.unwrap().unwrap().transcript;
-    assert_eq!(texts(&transcript), ["first", "", "", "second", "", "", "refunded 7"]);
+    assert_eq!(texts(&transcript[..6]), ["first", "", "", "second", "", ""]);
+    assert!(transcript[6].text().contains("an identical call has an unknown outcome"));
+    assert_eq!(shop.refunds().len(), 1);
     assert_eq!(transcript[2].tool_results().next().unwrap().status, backstay::model::ResultStatus::Unknown);
     assert_eq!(here.run_summary("1").await.unwrap().unwrap().usage.total_tokens(), Some(15));
 
@@ -64,4 +66,15 @@ async fn a_waiting_turn_holds_up_the_next_until_it_is_settled() {
     store.cancel("1").await.unwrap();
     suspended(chat.start("second").outcome().await);
     assert_eq!((status(&store, "1").await, shop.refunds().len()), (StoredStatus::Cancelled, 0));
+}
+
+#[tokio::test]
+async fn an_approved_turn_is_finished_before_the_next() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let chat = shop.agent(&store, shop.refund().requires_approval()).build().unwrap().conversation("c");
+    let pending = suspended(chat.start("first").id("1").outcome().await).pending().remove(0);
+    store.decide("1", &pending.id, backstay::Decision::Approve, "me").await.unwrap();
+    suspended(chat.start("second").outcome().await);
+    assert_eq!((status(&store, "1").await, shop.refunds().len()), (StoredStatus::Succeeded, 1));
 }

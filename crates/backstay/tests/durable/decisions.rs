@@ -115,7 +115,13 @@ async fn a_wait_for_a_person_ends_at_its_own_bound() {
 
     shop.advance(601);
     assert_eq!(store.decide("r", &pending.id, Decision::Approve, "me").await.unwrap_err().code, ErrorCode::Timeout);
-    store.recover([agent.clone()]).await.unwrap();
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let sink = heard.clone();
+    let listening = shop.agent(&store, shop.refund()).on_run_finish(move |id, outcome| {
+        sink.lock().unwrap().push((id.to_owned(), outcome.unwrap_err().code));
+    });
+    store.recover([listening.build().unwrap()]).await.unwrap();
+    assert_eq!(*heard.lock().unwrap(), [("r".to_owned(), ErrorCode::Timeout)]);
     assert_eq!(status(&store, "r").await, StoredStatus::Failed);
     let error = agent.start("go").id("r").await.unwrap_err();
     assert_eq!((error.context.bound.unwrap().name, shop.refunds().len()), (Bound::Approval, 0));

@@ -93,6 +93,45 @@ async fn a_sub_agents_finished_tool_is_not_repeated_when_the_outer_call_is_rerun
     let new = shop.open().await;
     let pending = suspended(outer(&new).resume("r").outcome().await).pending().remove(0);
     new.decide("r", &pending.id, Decision::Rerun, "me").await.unwrap();
-    assert_eq!(outer(&new).resume("r").await.unwrap().output_text, "done");
+    let run = outer(&new).resume("r").await.unwrap();
+    // Two calls of each agent, one of the inner one's from before the crash.
+    assert_eq!((run.output_text.as_str(), run.usage_total.total_tokens()), ("done", Some(60)));
     assert_eq!(shop.refunds(), ["r:1:0:1:0"]);
+}
+
+/// Suspends run `r` and approves its call, for an agent whose private data comes from `look_up`.
+async fn approved<F: Future<Output = std::io::Result<&'static str>> + Send + 'static>(
+    shop: &Shop,
+    store: &backstay::Store,
+    look_up: impl Fn() -> F + Send + Sync + 'static,
+) -> backstay::Agent {
+    let agent = shop.agent(store, shop.refund().requires_approval());
+    let pending = suspended(agent.clone().build().unwrap().start("go").id("r").outcome().await).pending().remove(0);
+    store.decide("r", &pending.id, Decision::Approve, "me").await.unwrap();
+    agent.private_data_from("token", move |_| look_up()).build().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_look_up_that_hangs_does_not_hold_up_a_shutdown() {
+    let shop = Shop::new();
+    let store = shop.builder().in_memory().unwrap();
+    let run = tokio::spawn(approved(&shop, &store, std::future::pending).await.resume("r").into_future());
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let began = tokio::time::Instant::now();
+    store.shutdown(Duration::from_secs(5)).await.unwrap();
+    assert_eq!((began.elapsed().as_secs(), run.await.unwrap().unwrap_err().code), (5, ErrorCode::Cancelled));
+    assert_eq!(status(&store, "r").await, StoredStatus::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn recovery_tries_again_after_a_look_up_failed() {
+    let shop = Shop::new();
+    let store = shop.builder().in_memory().unwrap();
+    let began = tokio::time::Instant::now();
+    let vault = move || async move {
+        if began.elapsed().as_secs() < 12 { Err(std::io::Error::other("the vault is down")) } else { Ok("a-secret") }
+    };
+    store.recover([approved(&shop, &store, vault).await]).await.unwrap();
+    until(async || status(&store, "r").await == StoredStatus::Succeeded).await;
+    assert_eq!((shop.refunds().len(), began.elapsed().as_secs()), (1, 15));
 }

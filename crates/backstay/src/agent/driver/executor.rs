@@ -43,6 +43,8 @@ pub(super) struct Stretch {
     call_events: Arc<Mutex<Vec<TimedEvent>>>,
     /// The run has failed before, and this stretch is its next try.
     reopens: bool,
+    /// The end of a conversation's earlier turns, if the last was broken off.
+    unfinished_history: Vec<Message>,
     total: EffectiveBound,
     /// What the run's caller set, now or in an earlier stretch.
     own_budget: Option<Budget>,
@@ -100,6 +102,7 @@ impl Executor {
             run_id,
             call_events,
             reopens,
+            unfinished_history: unfinished_turns(log.history()).to_vec(),
             total,
             clock,
             began,
@@ -128,7 +131,8 @@ impl Executor {
     pub fn start(&self, input: &Input) -> Record {
         let keys = self.0.agent.0.client.redactor();
         let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
-        let mut record = self.record(Entry::Started { limits: self.limits(), unknown: unknown_calls(&messages) });
+        let unknown = unknown_calls(&[&self.0.unfinished_history, messages.as_slice()].concat());
+        let mut record = self.record(Entry::Started { limits: self.limits(), unknown });
         let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
         record.body.output_schema = own_format.map(|format| Box::new(format.schema.schema.clone()));
         record.body.value = Some(Arc::clone(&self.0.context)).filter(|context| !context.is_null());
@@ -228,9 +232,15 @@ fn observer(run_id: Arc<str>, listeners: Listeners, clock: Clock, kept: Arc<Mute
     }))
 }
 
-/// The calls of unknown outcome since the user last spoke. A run that continues that turn must not repeat them.
-fn unknown_calls(input: &[Message]) -> Vec<Digest> {
-    let turn = input.rsplit(|message| message.role() == Role::User).next().unwrap_or_default();
+/// What has followed the model's last final answer: the work that it has not yet told the user of.
+pub(in crate::agent) fn unfinished_turns(messages: &[Message]) -> &[Message] {
+    let is_answer = |message: &Message| message.role() == Role::Assistant && message.tool_calls().next().is_none();
+    messages.rsplit(is_answer).next().unwrap_or_default()
+}
+
+/// The calls of unknown outcome that the user has not been told of. A run that goes on from there must not repeat them.
+fn unknown_calls(messages: &[Message]) -> Vec<Digest> {
+    let turn = unfinished_turns(messages);
     let mut reply = None;
     let mut unknown = Vec::new();
     for message in turn {

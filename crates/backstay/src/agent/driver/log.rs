@@ -10,8 +10,9 @@ use super::trim::Trimmed;
 use super::{Body, Entry, Machine, Record, Sealed, Turn};
 use crate::agent::Decision;
 use crate::error::{Error, PartialRun};
-use crate::model::{EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
+use crate::model::{Digest, EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
 use crate::policy::{Budget, Spend};
+use crate::tool::CallKey;
 
 /// Everything that a run has done. Resuming, approving and reporting a failure all start by replaying records into it.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +29,8 @@ pub struct RunLog {
     unanswered: usize,
     /// The whole of results that the model got cut or redacted, by the reply's place in the transcript and the call's.
     wholes: HashMap<(usize, usize), Arc<Sealed>>,
+    /// The keys of calls whose outcome is still unknown. A repeat takes the same one, or no service could deduplicate.
+    unsettled: HashMap<Digest, CallKey>,
     trimmed: Trimmed,
     context: Arc<Value>,
     usage: Usage,
@@ -41,6 +44,7 @@ pub struct RunLog {
 pub(super) struct OpenCall {
     /// With a person's arguments, if they edited the model's.
     pub(super) call: ToolCall,
+    pub(super) key: CallKey,
     pub(super) is_edited: bool,
     pub(super) decision: Option<(Decision, String)>,
     pub(super) result: Option<Message>,
@@ -181,9 +185,31 @@ impl RunLog {
         self.transcript.extend_from_slice(&body.messages);
         self.results_at = self.transcript.len();
         let calls = body.messages.iter().flat_map(Message::tool_calls).cloned();
-        let open = |call| OpenCall { call, is_edited: false, decision: None, result: None, error: None };
-        self.calls = calls.map(open).collect();
+        self.note_unsettled();
+        let step = self.machine.steps();
+        let mut inherited = Vec::new();
+        let open = |(position, call): (usize, ToolCall)| {
+            let unsettled = (!self.unsettled.is_empty()).then(|| self.unsettled.get(&digest(&call))).flatten();
+            // Of identical calls in one reply, only the first is the repeat.
+            let repeated = unsettled.copied().filter(|key| !inherited.contains(key));
+            inherited.extend(repeated);
+            let key = repeated.unwrap_or(CallKey { step, position });
+            OpenCall { call, key, is_edited: false, decision: None, result: None, error: None }
+        };
+        self.calls = calls.enumerate().map(open).collect();
         self.unanswered = self.calls.len();
+    }
+
+    fn note_unsettled(&mut self) {
+        for open in &self.calls {
+            match open.result.iter().flat_map(Message::tool_results).next().map(|result| result.status) {
+                Some(ResultStatus::Unknown) => _ = self.unsettled.insert(digest(&open.call), open.key),
+                Some(ResultStatus::Ok) if !self.unsettled.is_empty() => {
+                    self.unsettled.retain(|_, key| *key != open.key)
+                }
+                _ => {}
+            }
+        }
     }
 
     fn answer(&mut self, position: usize, body: &Body) {
@@ -219,4 +245,8 @@ impl RunLog {
             }
         }
     }
+}
+
+fn digest(call: &ToolCall) -> Digest {
+    Digest::of_call(&call.name, &call.arguments)
 }

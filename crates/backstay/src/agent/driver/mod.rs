@@ -27,6 +27,7 @@ pub use action::{Action, Failure, RunStatus, Unrun, WaitReason};
 pub(super) use ending::mark_span_failed;
 pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
 pub use executor::Executor;
+pub(super) use executor::unfinished_turns;
 #[cfg(feature = "web")]
 pub(crate) use journal::Tap;
 pub(crate) use journal::{Claim, Durability, Journal, Opened};

@@ -11,7 +11,7 @@ use crate::agent::steering::{Progress, Step, guarded};
 use crate::agent::{AgentEvent, ContextOverflow, nesting};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Digest, FinishReason, Origin, ToolCall, Usage};
+use crate::model::{Content, Digest, FinishReason, Origin, ToolCall, Usage};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
@@ -129,7 +129,7 @@ impl Executor {
         match response.finish_reason {
             FinishReason::Length => Err(unusable(response, "was cut by the token limit: raise max_output_tokens")),
             FinishReason::ContentFilter => Err(unusable(response, "was refused or filtered")),
-            FinishReason::Failed => self.discard(response),
+            FinishReason::Failed => self.discard(response, "was marked as failed by the provider"),
             FinishReason::Other => Err(unusable(response, "ended for an unknown reason, and may not be whole")),
             _ if response.tool_calls.len() > MOST_CALLS => {
                 Err(unusable(response, &format!("has more than {MOST_CALLS} tool calls")))
@@ -141,8 +141,12 @@ impl Executor {
                 let plan = |call| self.plan(log, request, &response.tool_calls, call);
                 Ok(reply(Turn::Calls(response.tool_calls.iter().map(plan).collect())))
             }
-            FinishReason::ToolCalls => self.discard(response),
+            FinishReason::ToolCalls => self.discard(response, "was marked as failed by the provider"),
             FinishReason::Paused => Ok(reply(Turn::Paused)),
+            // Models do fall silent after a tool has done the work. With no work either, nothing has been answered.
+            FinishReason::Stop if log.machine().steps() == 0 && is_blank(response) => {
+                self.discard(response, "was empty")
+            }
             FinishReason::Stop => {
                 let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
                 let object =
@@ -160,9 +164,9 @@ impl Executor {
         }
     }
 
-    /// Throws away a turn that the provider marks as failed, so that it is asked again.
-    fn discard(&self, response: &ChatResponse) -> Result<Record> {
-        let error = unusable(response, "was marked as failed by the provider");
+    /// Throws away a turn, so that it is asked again.
+    fn discard(&self, response: &ChatResponse, problem: &str) -> Result<Record> {
+        let error = unusable(response, problem);
         if self.0.streams && !response.output_text.is_empty() {
             if !self.0.restarts {
                 return Err(error);
@@ -239,4 +243,9 @@ fn unusable(response: &ChatResponse, problem: &str) -> Error {
     error.context.partial_text = Some(response.output_text.clone());
     error.context.usage = Some(response.usage);
     error
+}
+
+fn is_blank(response: &ChatResponse) -> bool {
+    response.output_text.trim().is_empty()
+        && !response.message.parts().iter().any(|part| matches!(part.content, Content::File(_)))
 }

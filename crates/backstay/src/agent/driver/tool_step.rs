@@ -40,13 +40,13 @@ impl Executor {
             error.type = tracing::field::Empty,
             otel.status_code = tracing::field::Empty,
         );
+        let key = log.open_calls().get(position).map(|open| open.key).unwrap_or_default();
         let running = async move {
             // A meter with no budget of its own tells what this call's sub-agent spent.
             let meter = Meter::new(Budget::default(), Spend::default(), Some(this.0.meter.clone()));
             let context = ToolContext::new(CallSite {
                 run_id: Arc::clone(&this.0.run_id),
-                step: slot.step,
-                position,
+                key,
                 context: Arc::clone(&this.0.context),
                 deadline: this.0.deadline.earlier(Deadline::after(bound)),
                 token,

@@ -25,7 +25,7 @@ pub struct Activity {
     pub unpriced: u32,
 }
 
-/// Keys follow time, so only the runs that count are read. A sub-agent's run, `OUTER:STEP:POSITION`, is left out,
+/// Keys follow time, so only the runs that count are read. A sub-agent's run is left out,
 /// because the outer run's usage has it.
 const BY_HOUR: &str = "
     SELECT created_at / 3600000000 * 3600000000 AS hour, status, count(*),
@@ -33,8 +33,7 @@ const BY_HOUR: &str = "
         count(*) FILTER (WHERE usage ->> 'incomplete' OR steps > 0 AND usage ->> 'cost_usd' IS NULL)
     FROM runs AS run NOT INDEXED
     WHERE key > coalesce((SELECT key FROM runs WHERE created_at < ? ORDER BY key DESC LIMIT 1), 0)
-        AND NOT (managed AND id GLOB '*:[0-9]*:[0-9]*' AND EXISTS (SELECT 1 FROM runs WHERE key < run.key
-            AND id = rtrim(rtrim(rtrim(rtrim(run.id, '0123456789'), ':'), '0123456789'), ':')))
+        AND NOT nested
     GROUP BY hour, status ORDER BY hour, status";
 
 impl Store {

@@ -46,7 +46,8 @@ impl Durability for Store {
     fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>> {
         Box::pin(self.read(move |db| {
             // No text sorts after the byte 0xff.
-            let sql = "SELECT total(spent_tokens), total(spent_usd) FROM runs WHERE id >= ?1 AND id < ?1 || x'ff'";
+            let sql = "SELECT total(spent_tokens), total(spent_usd) FROM runs WHERE id >= ?1 AND id < ?1 || x'ff' \
+                       AND NOT nested";
             let (tokens, usd): (f64, f64) = db.one(sql, [prefix], |row| Ok(row.try_into()?))?.unwrap_or_default();
             Ok(crate::policy::Spend { tokens: tokens as u64, usd })
         }))
@@ -76,6 +77,7 @@ impl Store {
             must_exist: claim.must_exist,
             reopens: claim.reopens,
             managed: claim.managed,
+            nested: claim.nested,
             lease,
             active: Arc::clone(self.active()),
         };
@@ -95,6 +97,7 @@ struct Request {
     must_exist: bool,
     reopens: bool,
     managed: bool,
+    nested: bool,
     lease: Lease,
     active: Arc<Active>,
 }
@@ -156,10 +159,13 @@ impl Request {
             }
             earlier_turns = conversation::turns_before(tx, &self.agent, conversation, i64::MAX)?;
         }
-        let sql = "INSERT INTO runs (id, agent, conversation, status, owner, managed, created_at, updated_at) \
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)";
+        let sql = "INSERT INTO runs (id, agent, conversation, status, owner, managed, nested, created_at, updated_at) \
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)";
         let (status, owner) = (StoredStatus::Running, self.lease.owner());
-        tx.run(sql, (&self.id, &self.agent, &self.conversation, status, owner, self.managed, Micros(tx.now)))?;
+        tx.run(
+            sql,
+            (&self.id, &self.agent, &self.conversation, status, owner, self.managed, self.nested, Micros(tx.now)),
+        )?;
         Ok(Some(Granted { owned: Some(tx.last_insert_rowid()), records: Journaled::default(), earlier_turns }))
     }
 
@@ -169,11 +175,15 @@ impl Request {
         let latest = Head::get(tx, &id)?;
         match latest.status {
             StoredStatus::Running if self.is_driven(tx, &latest)? => return Ok(false),
-            StoredStatus::Running => latest.cancel(tx, "the turn was interrupted, and the conversation went on")?,
-            StoredStatus::Waiting if !latest.expire(tx)? => {
+            StoredStatus::Running if latest.owner.is_some() => {
+                latest.cancel(tx, "the turn's process died, and the conversation went on")?;
+            }
+            StoredStatus::Running | StoredStatus::Waiting if !latest.expire(tx)? => {
                 let message =
-                    format!("the conversation's last turn, run `{id}`, waits for a person: decide or cancel it");
-                return Err(Error::new(ErrorCode::Waiting, message).into());
+                    format!("the conversation's last turn, run `{id}`, is not over: decide on it or cancel it");
+                let mut error = Error::new(ErrorCode::Waiting, message);
+                error.context.run_id = Some(id);
+                return Err(error.into());
             }
             _ => {}
         }

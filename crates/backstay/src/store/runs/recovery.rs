@@ -1,7 +1,7 @@
 //! Deploys: handing runs over at the end of one process, and taking them up in the next.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::store::{Micros, Owner, Sql, Store, lock};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(500);
+const REST_AFTER_FAULT: Duration = Duration::from_secs(5);
 
 /// After a crash of a busy process, its runs are taken up this many at a time.
 const MOST_AT_ONCE: usize = 256;
@@ -26,7 +27,12 @@ impl Store {
     /// to the store and to each agent's hooks.
     pub async fn recover(&self, agents: impl IntoIterator<Item = Agent>) -> Result<Vec<String>> {
         let by_name = self.own_agents(agents)?;
-        let sweeper = Sweeper { store: self.clone(), agents: by_name, slots: Arc::new(Semaphore::new(MOST_AT_ONCE)) };
+        let sweeper = Sweeper {
+            store: self.clone(),
+            agents: by_name,
+            slots: Arc::new(Semaphore::new(MOST_AT_ONCE)),
+            resting: Arc::default(),
+        };
         let stop: CancellationToken = self.active().draining.child_token();
         *lock(&self.active().recovery) = Some(stop.clone().drop_guard());
         let first = sweeper.sweep().await?;
@@ -80,6 +86,8 @@ struct Sweeper {
     store: Store,
     agents: HashMap<String, Agent>,
     slots: Arc<Semaphore>,
+    /// The runs that could not be taken up just now.
+    resting: Arc<Mutex<HashSet<String>>>,
 }
 
 impl Sweeper {
@@ -110,30 +118,54 @@ impl Sweeper {
             self.store.write(move |tx| tx.run(forget, (id, owner))).await?;
         }
         for id in overdue {
-            self.store.write(move |tx| Head::find(tx, &id)?.map(|head| head.expire(tx)).transpose()).await?;
+            self.expire(id).await?;
         }
         Ok(free.into_iter().filter_map(|(id, agent)| self.take_up(&agent, id)).collect())
+    }
+
+    async fn expire(&self, run_id: String) -> Result<()> {
+        let id = run_id.clone();
+        let expired =
+            self.store.write(move |tx| Head::find(tx, &id)?.map_or(Ok(false), |head| head.expire(tx))).await?;
+        if expired
+            && let Some(run) = self.store.run(&run_id).await?
+            && let Some(Err(error)) = run.log.outcome(&run_id)
+        {
+            log_failure(&run_id, &error);
+            if let Some(agent) = self.agents.get(&run.summary.agent) {
+                agent.announce_failure(&run_id, error);
+            }
+        }
+        Ok(())
     }
 
     fn take_up(&self, agent: &str, run_id: String) -> Option<String> {
         // An agent whose token has fired would only cancel what it took up.
         let agent = self.agents.get(agent).filter(|agent| !agent.0.token.as_ref().is_some_and(|t| t.is_cancelled()))?;
-        if self.store.active().has(&run_id) {
+        if self.store.active().has(&run_id) || lock(&self.resting).contains(&run_id) {
             return None;
         }
         let (slot, run, id) =
             (Arc::clone(&self.slots).try_acquire_owned().ok()?, agent.stored(&run_id), run_id.clone());
+        let resting = Arc::clone(&self.resting);
         tokio::spawn(async move {
             match run.outcome().await {
-                // The agent's hooks have heard of it too. The name lets a log that has it from them leave this out.
-                Err(error) if error.partial_run().is_some() => {
-                    tracing::warn!(name: "recovered_run_failed", run_id = id, %error, "a recovered run did not succeed");
+                Err(error) if error.partial_run().is_some() => log_failure(&id, &error),
+                Err(error) => {
+                    tracing::warn!(run_id = id, %error, "could not take up a run");
+                    drop(slot);
+                    lock(&resting).insert(id.clone());
+                    tokio::time::sleep(REST_AFTER_FAULT).await;
+                    lock(&resting).remove(&id);
                 }
-                Err(error) => tracing::warn!(run_id = id, %error, "could not take up a run"),
                 Ok(_) => {}
             }
-            drop(slot);
         });
         Some(run_id)
     }
+}
+
+/// The agent's hooks hear of it too. The event's name lets a log that has it from them leave this out.
+fn log_failure(run_id: &str, error: &Error) {
+    tracing::warn!(name: "recovered_run_failed", run_id, %error, "a recovered run did not succeed");
 }

@@ -175,7 +175,7 @@ fn delete(tx: &Tx<'_>, key: i64) -> Outcome<()> {
 pub(crate) fn delete_run(tx: &Tx<'_>, id: &str) -> Outcome<()> {
     let Some(head) = Head::find(tx, id)?.filter(|head| head.status.is_finished()) else { return Ok(()) };
     // A sub-agent's id is its call's idempotency key, `ID:STEP:POSITION`, and `;` sorts right after `:`.
-    let nested = "SELECT key FROM runs WHERE id > ?1 || ':' AND id < ?1 || ';' AND managed AND owner IS NULL \
+    let nested = "SELECT key FROM runs WHERE id > ?1 || ':' AND id < ?1 || ';' AND nested AND owner IS NULL \
                   AND substr(id, length(?1) + 1) GLOB ':[0-9]*:[0-9]*'";
     tx.all(nested, [id], |row| Ok(row.get(0)?))?.into_iter().chain([head.key]).try_for_each(|key| delete(tx, key))
 }

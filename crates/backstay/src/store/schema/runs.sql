@@ -1,4 +1,4 @@
--- What lists and recovery need to know of each run. All but `owner`, `managed` and `cancel_asked` follow from its records.
+-- What lists and recovery need to know of each run. All but `owner`, `managed`, `nested` and `cancel_asked` follow from its records.
 CREATE TABLE runs (
     key          INTEGER PRIMARY KEY AUTOINCREMENT,
     id           TEXT NOT NULL UNIQUE,
@@ -7,6 +7,7 @@ CREATE TABLE runs (
     status       TEXT NOT NULL,
     owner        INTEGER,                    -- who drives it now
     managed      INTEGER NOT NULL,           -- a job, a batch or an outer run continues it, and recovery does not
+    nested       INTEGER NOT NULL DEFAULT 0, -- a sub-agent's, so its usage is in its outer run's too
     cancel_asked INTEGER NOT NULL DEFAULT 0, -- a request to its owner
     created_at   INTEGER NOT NULL,
     updated_at   INTEGER NOT NULL,

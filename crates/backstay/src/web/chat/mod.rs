@@ -176,7 +176,7 @@ impl<'a> Room<'a> {
         let pending = self.hub.store.run(run_id).await?.map(|run| run.log.pending()).unwrap_or_default();
         for Answer { id, decision } in answers.into_iter().filter(|it| pending.iter().any(|call| call.id == it.id)) {
             match self.hub.store.decide(run_id, &id, decision, &self.grant.user).await {
-                Err(error) if error.code == crate::ErrorCode::Storage => return Err(error.into()),
+                Err(error) if error.code == crate::error::ErrorCode::Storage => return Err(error.into()),
                 // If someone else was first or the wait is over, the stream tells what became of the call.
                 _ => {}
             }

@@ -262,7 +262,7 @@ impl Reply {
             cut @ (Length | ContentFilter | Failed) => cut,
             _ if self.has_calls() => ToolCalls,
             // The server's parser lost the call. Passing that off as an answer would end a run with nothing done.
-            ToolCalls if self.blocks.iter().all(|block| !matches!(block.kind, Kind::Text | Kind::Item(_))) => Failed,
+            ToolCalls if self.blocks.iter().all(|block| !matches!(block.kind, Kind::Item(_))) => Failed,
             ToolCalls => Stop,
             other => other,
         };
