@@ -70,3 +70,29 @@ async fn a_row_that_waits_goes_on_once_it_is_decided() {
     rig.batch(&[]).await.json(0);
     assert_eq!((rig.answers(), rig.project.read("refunds")), (vec!["done".to_owned()], Some("x\n".into())));
 }
+
+#[tokio::test]
+async fn a_row_that_a_person_cancels_fails_alone() {
+    let fault = |prompt: &str| match prompt {
+        "1" => Some(Reply::tool_call("refund", json!({"id": 1}))),
+        "2" => Some(Reply::hang()),
+        _ => None,
+    };
+    let rig = Rig::new(numbered(3), fault).await;
+    let tool = shell_tool("refund", "true");
+    rig.project.write("backstay.toml", format!("{}tools = ['refund']\n{tool}approval = true", agent_on(&rig.server)));
+    let cancel = async |status: &str| {
+        let listed = rig.project.run(&["runs", "list", "--status", status, "--json"]).await.json(0);
+        rig.project.run(&["runs", "cancel", listed["runs"][0]["run_id"].as_str().unwrap(), "--json"]).await.json(0);
+    };
+    let child = rig.command_on("in.csv", &["--concurrency", "1"]).spawn().unwrap();
+    rig.server.received(2).await;
+    cancel("running").await;
+    finish(child).await.json(1);
+    assert_eq!(rig.answers(), ["waiting", "failed", "3"]);
+
+    cancel("waiting").await;
+    rig.project.write("in.csv", numbered(1));
+    rig.batch(&["--update"]).await.json(1);
+    assert_eq!((rig.answers(), rig.server.request_count()), (vec!["failed".to_owned()], 3));
+}

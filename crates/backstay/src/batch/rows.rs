@@ -112,7 +112,7 @@ impl Shared {
     async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
         let run_id = self.batch.run_id(&key);
         let (mut result, mut replayed) = self.attempt(&run_id, input.clone(), self.batch.retry_failed).await;
-        if replayed && result.as_ref().is_err_and(|error| may_concern_all(error.code)) {
+        if replayed && result.as_ref().is_err_and(may_concern_all) {
             (result, replayed) = self.attempt(&run_id, input, true).await;
         }
         match result {
@@ -142,14 +142,29 @@ impl Shared {
         match error.code {
             // Not if it is the row's own budget.
             ErrorCode::BudgetExceeded => self.meter.check().is_err(),
-            code => may_concern_all(code),
+            // Not if a person cancelled this one row.
+            ErrorCode::Cancelled => self.is_stopping(),
+            _ => may_concern_all(error),
         }
+    }
+
+    fn is_stopping(&self) -> bool {
+        let agent = &self.batch.agent;
+        #[cfg(feature = "store")]
+        if agent.store().is_some_and(crate::Store::is_shutting_down) {
+            return true;
+        }
+        self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
 }
 
-fn may_concern_all(code: ErrorCode) -> bool {
+fn may_concern_all(error: &Error) -> bool {
     use ErrorCode::*;
-    matches!(code, AuthFailed | QuotaExceeded | BudgetExceeded | Configuration | Storage | Cancelled)
+    #[cfg(feature = "store")]
+    if error.is_cancelled_through_store() {
+        return false;
+    }
+    matches!(error.code, AuthFailed | QuotaExceeded | BudgetExceeded | Configuration | Storage | Cancelled)
 }
 
 impl fmt::Debug for Rows {

@@ -109,7 +109,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
             args.begin(&agent, definition, plan, &out, console).map_err(|error| args.refuse_out(error))?;
         let ended = work.run(batch, &store, &stop).await;
         let closed = work.output.close().map_err(work::unwritable);
-        report::report(closed.and(ended), &work.tally, work.first_failure, &args.out, console)
+        report::report(closed.and(ended), &work.tally, work.first_failure, &args, console)
     }
     .await;
     assembly.close().await;

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::input::{self, Record};
 use super::template::Template;
-use crate::console::Console;
+use crate::console::{Console, text};
 
 /// The prompts wait in a temporary file, so that the input may be a pipe, larger than memory, or edited meanwhile.
 pub struct Plan {
@@ -35,10 +35,14 @@ impl Plan {
         let unwritable = |error| io::Error::other(format!("its rows cannot be kept in {}: {error}", folder.display()));
         let mut spool = BufWriter::new(tempfile::tempfile_in(folder).map_err(unwritable)?);
         let (mut prompts, mut all, mut malformed) = (Vec::new(), Xxh3::new(), 0);
+        let (mut blank, mut first_blank) = (0, None);
         input::read(path, template.columns(), console, |Record { line, digest, cells }| {
             all.update(&digest.to_le_bytes());
             for cell in cells.iter().flatten() {
                 all.update(&xxh3_64(cell.as_bytes()).to_le_bytes());
+            }
+            if cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty())) {
+                (blank, first_blank) = (blank + 1, first_blank.or(Some(line)));
             }
             let prompt = cells.map(|cells| template.render(&cells)).and_then(not_empty);
             let task = Task { row: prompts.len() + 1, prompt: prompt.map_err(|why| format!("line {line}: {why}")) };
@@ -47,6 +51,10 @@ impl Plan {
             let written = serde_json::to_writer(&mut spool, &task).map_err(io::Error::from);
             written.and_then(|()| spool.write_all(b"\n")).map_err(unwritable)
         })?;
+        if let Some(line) = first_blank {
+            let rows = text::count(blank, "row");
+            console.warn(&format!("! the prompt's columns are all empty in {rows}, the first on line {line}"));
+        }
         let spool = spool.into_inner().map_err(|error| unwritable(error.into_error()))?;
         Ok(Self { spool, prompts, digest: all.digest(), malformed })
     }

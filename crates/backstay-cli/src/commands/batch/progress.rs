@@ -93,7 +93,7 @@ fn describe(tally: &Tally, rate: f64) -> String {
         left @ 3600.. => format!("{}h{:02}m left", left / 3600, left / 60 % 60),
         left => format!("{}m{:02}s left", left / 60, left % 60),
     }));
-    parts.join("  ")
+    parts.join(" ")
 }
 
 #[cfg(test)]
@@ -103,10 +103,10 @@ mod tests {
     #[test]
     fn the_line_has_rate_cost_and_time_left() {
         let mut tally = Tally { succeeded: 397, failed: 3, remaining: 600, ..Tally::new(1000) };
-        assert_eq!(describe(&tally, f64::NAN), "████░░░░░░ 400/1000  ✗3");
+        assert_eq!(describe(&tally, f64::NAN), "████░░░░░░ 400/1000 ✗3");
         tally.usage = Usage::new(9000, 3000);
-        assert_eq!(describe(&tally, 0.125), "████░░░░░░ 400/1000  ✗3  8/min  12k tokens  1h20m left");
+        assert_eq!(describe(&tally, 0.125), "████░░░░░░ 400/1000 ✗3 8/min 12k tokens 1h20m left");
         tally.usage.cost_usd = Some(1.5);
-        assert_eq!(describe(&tally, 8.0), "████░░░░░░ 400/1000  ✗3  8/s  $1.50  1m15s left");
+        assert_eq!(describe(&tally, 8.0), "████░░░░░░ 400/1000 ✗3 8/s $1.50 1m15s left");
     }
 }

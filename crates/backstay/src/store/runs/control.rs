@@ -10,6 +10,14 @@ use crate::store::{Micros, Sql, Store};
 
 pub(super) const CANCELLED: &str = "cancelled through the store";
 
+#[cfg(feature = "batch")]
+impl Error {
+    /// Whether someone cancelled this very run while no process drove it.
+    pub(crate) fn is_cancelled_through_store(&self) -> bool {
+        self.code == crate::ErrorCode::Cancelled && self.message == CANCELLED
+    }
+}
+
 impl Store {
     /// Records that `by` decided on the call with this [`PendingCall::id`](crate::agent::PendingCall::id). The first
     /// decision wins, and a later one is an `InvalidRequest`. Once every call is decided, [`recover`](Self::recover) or
