@@ -11,7 +11,7 @@ pub mod driver;
 mod event;
 mod hooks;
 mod launch;
-mod nesting;
+pub(crate) mod nesting;
 mod outcome;
 mod private;
 mod run;

@@ -1,4 +1,4 @@
-//! The limit on nested JSON in a run, which keeps its log readable.
+//! The limit on nested JSON in a run or a job's history, which keeps it readable.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::model::{Content, Message};
 const DEEPEST: usize = 100;
 
 /// Fails if `value` is nested too deep. `what` names it.
-pub(super) fn check(what: &str, value: &Value) -> Result<()> {
+pub(crate) fn check(what: &str, value: &Value) -> Result<()> {
     if fits(value, DEEPEST) {
         return Ok(());
     }

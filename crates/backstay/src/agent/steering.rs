@@ -6,9 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::call::{ChatRequest, Settings};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, panic_text};
 use crate::model::{Message, Role, ToolResult, Usage};
-use crate::tool::panic_text;
 
 pub(super) type PrepareStep = Arc<dyn Fn(&mut Step<'_>) + Send + Sync>;
 pub(super) type StopCondition = Arc<dyn Fn(&Progress<'_>) -> bool + Send + Sync>;

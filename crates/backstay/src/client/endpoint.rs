@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::call::Provider;
-use crate::error::{Error, ErrorCode};
+use crate::error::{Error, ErrorCode, panic_text};
 use crate::model::{Origin, Redactor, Usage};
 use crate::policy::{BreakerRule, HealthByModel, Limiter, Overrides};
 
@@ -47,6 +47,5 @@ impl fmt::Debug for Fallback {
 }
 
 pub(super) fn provider_panicked(panic: Box<dyn Any + Send>) -> Error {
-    let said = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    Error::new(ErrorCode::InvalidResponse, format!("the provider's code panicked: {}", said.unwrap_or("no message")))
+    Error::new(ErrorCode::InvalidResponse, format!("the provider's code panicked: {}", panic_text(&panic)))
 }

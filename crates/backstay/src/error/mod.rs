@@ -3,6 +3,7 @@
 mod cause;
 mod code;
 mod context;
+mod panic;
 
 use std::error::Error as StdError;
 use std::ops::{Deref, DerefMut};
@@ -13,6 +14,7 @@ use std::{fmt, io};
 use cause::Cause;
 pub use code::ErrorCode;
 pub use context::{ErrorContext, FailedAttempt, PartialRun};
+pub(crate) use panic::panic_text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

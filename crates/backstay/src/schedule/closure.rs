@@ -10,12 +10,10 @@ use serde_json::Value;
 
 use super::task::{Attempt, Attempted, End, Fire, Task};
 use super::{JobBuilder, ScheduledJob, Scheduler};
-use crate::error::{Error, ErrorCode, Result};
+use crate::agent::nesting;
+use crate::error::{Error, ErrorCode, Result, panic_text};
 use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::{BoxError, Config, adopt};
-
-/// The history could not be read back with a value much deeper than this in it.
-const DEEPEST_OUTPUT: usize = 100;
 
 /// What a [`JobBuilder`] for a closure holds besides the schedule.
 #[derive(Debug)]
@@ -77,12 +75,14 @@ where
 {
     fn attempt(&self, Attempt { fire, .. }: Attempt) -> BoxFuture<'_, Attempted> {
         let (deadline, token) = (fire.deadline, fire.token.clone());
+        let has_time = !deadline.remaining().is_zero();
         Box::pin(async move {
             let mut work = std::pin::pin!(AssertUnwindSafe(async { (self.work)(fire).await }).catch_unwind());
             let result = tokio::select! {
                 biased;
-                result = &mut work => result.unwrap_or_else(|panic| Err(panicked(&*panic))),
+                // Before the work, so that what it returns as it gives up is not taken for its outcome.
                 () = token.cancelled() => Err(Error::cancelled()),
+                result = &mut work, if has_time => result.unwrap_or_else(|panic| Err(panicked(panic_text(&panic)))),
                 () = tokio::time::sleep_until(deadline.instant()) => {
                     token.cancel();
                     Err(Error::timed_out(deadline.bound(), "the job did not finish"))
@@ -102,24 +102,12 @@ where
 }
 
 fn output(value: impl Serialize) -> Result<Option<Value>> {
-    let unfit = |why: &str| Error::new(ErrorCode::InvalidResponse, format!("the job ran, but its output {why}"));
-    match serde_json::to_value(value).map_err(|error| unfit("is not JSON").with_source(error))? {
-        Value::Null => Ok(None),
-        value if nests_within(&value, DEEPEST_OUTPUT) => Ok(Some(value)),
-        _ => Err(unfit(&format!("nests more than {DEEPEST_OUTPUT} deep"))),
-    }
+    let unfit = |why: &str| Error::new(ErrorCode::InvalidResponse, format!("the job ran, but {why}"));
+    let value = serde_json::to_value(value).map_err(|error| unfit("its output is not JSON").with_source(error))?;
+    nesting::check("its output", &value).map_err(|deep| unfit(&deep.message))?;
+    Ok(Some(value).filter(|value| !value.is_null()))
 }
 
-fn nests_within(value: &Value, levels: usize) -> bool {
-    let fits = |inner| levels > 0 && nests_within(inner, levels - 1);
-    match value {
-        Value::Array(items) => items.iter().all(fits),
-        Value::Object(fields) => fields.values().all(fits),
-        _ => true,
-    }
-}
-
-fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
-    let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    Error::new(ErrorCode::ToolExecutionFailed, format!("the job panicked: {}", text.unwrap_or("no message")))
+fn panicked(text: &str) -> Error {
+    Error::new(ErrorCode::ToolExecutionFailed, format!("the job panicked: {text}"))
 }

@@ -25,7 +25,8 @@ pub struct Fire {
 
 /// The work of a job: an agent or a closure.
 pub(super) trait Task: Send + Sync {
-    /// Makes or continues an attempt. It ends promptly at the fire's deadline or token.
+    /// Makes or continues an attempt. It ends promptly at the fire's deadline or token. If either has come already,
+    /// it starts no work, but gives the outcome that an earlier entry reached, or else ends what that left.
     fn attempt(&self, attempt: Attempt) -> BoxFuture<'_, Attempted>;
 
     /// The bound on one attempt.
@@ -50,7 +51,7 @@ pub(super) struct Attempt {
     pub(super) fire: Fire,
     /// The fire has been worked on before, here or elsewhere.
     pub(super) continues: bool,
-    /// The attempt follows one that failed.
+    /// The attempt follows one that failed, and may still do better.
     pub(super) retries: bool,
     /// Asks it to stop where it can be continued.
     pub(super) release: CancellationToken,

@@ -1,4 +1,3 @@
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +7,7 @@ use serde_json::Value;
 
 use super::handler::Handler;
 use super::{Reply, ToolContext, ToolError, Wired};
-use crate::error::Error;
+use crate::error::{Error, panic_text};
 
 /// How long a stopped tool that watches its token may go on cleaning up.
 const CLEAN_UP: Duration = Duration::from_secs(2);
@@ -48,10 +47,4 @@ impl Invocation {
         }
         Err(ToolError::unanswered(stop))
     }
-}
-
-/// The message of a caught panic.
-pub(crate) fn panic_text(panic: &Box<dyn Any + Send>) -> &str {
-    let owned = || panic.downcast_ref::<String>().map(String::as_str);
-    panic.downcast_ref::<&str>().copied().or_else(owned).unwrap_or("no message")
 }

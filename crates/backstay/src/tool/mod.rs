@@ -30,7 +30,7 @@ pub use context::ToolContext;
 pub(crate) use context::{CallKey, CallSite};
 pub use definition::{Tool, tool};
 pub use handler::ToolFn;
-pub(crate) use invoke::{Invocation, panic_text};
+pub(crate) use invoke::Invocation;
 pub use reply::ToolError;
 pub(crate) use reply::{Output, Reply};
 pub(crate) use toolbox::{Link, Toolbox, Wired};

@@ -17,7 +17,7 @@ use super::shown::error_json;
 use super::sse::last_event_id;
 use super::{Access, Hub};
 use crate::error::Result;
-use crate::schedule::{FireStatus, RunRecord};
+use crate::schedule::{FireStatus, RunRecord, Skipped};
 use crate::store::Store;
 
 /// How many finished records a browser gets that names no event.
@@ -108,7 +108,8 @@ impl Source for History {
             let before: BTreeMap<_, _> =
                 was_unfinished.iter().filter_map(|it| fires.records.remove_entry(it)).collect();
             for (number, record) in found.records {
-                changed |= before.get(&number).is_none_or(|old| stage(old) != stage(&record));
+                let old = before.get(&number).or_else(|| fires.records.get(&number));
+                changed |= old.is_none_or(|old| stage(old) != stage(&record));
                 fires.unfinished.extend((!record.status.is_final()).then_some(number));
                 fires.records.insert(number, Arc::new(record));
             }
@@ -121,10 +122,10 @@ impl Source for History {
 }
 
 /// What a browser is told about when it changes.
-type Stage = (FireStatus, u32, bool);
+type Stage = (FireStatus, u32, bool, Option<Skipped>);
 
 fn stage(record: &RunRecord) -> Stage {
-    (record.status, record.attempt, record.retry_at.is_some())
+    (record.status, record.attempt, record.retry_at.is_some(), record.skipped)
 }
 
 /// A browser's place. Fires finish out of order, so one number would either repeat outcomes or lose them.
@@ -132,7 +133,7 @@ fn stage(record: &RunRecord) -> Stage {
 struct Place {
     /// The newest record that it has had.
     latest: u64,
-    /// Those whose outcome it lacks, and what it was last told on this connection.
+    /// Those whose outcome it lacks or that may yet grow, and what it was last told on this connection.
     open: BTreeMap<u64, Option<Stage>>,
 }
 
@@ -143,14 +144,18 @@ impl Place {
     }
 
     fn advance(&mut self, fires: &Fires) -> Option<Arc<RunRecord>> {
-        self.open.retain(|number, _| fires.records.contains_key(number));
+        self.open.retain(|&number, told| {
+            let is_settled = |record: &RunRecord| record.status.is_final() && number < fires.latest();
+            fires.records.get(&number).is_some_and(|record| !is_settled(record) || Some(stage(record)) != *told)
+        });
         let is_news = |(number, told): (&u64, &Option<Stage>)| {
             fires.records.get_key_value(number).filter(|(_, record)| Some(stage(record)) != *told)
         };
         let changed = self.open.iter().find_map(is_news);
         let (&number, record) = changed.or_else(|| fires.records.range(self.latest.checked_add(1)?..).next())?;
         self.latest = self.latest.max(number);
-        match record.status.is_final() {
+        let may_grow = record.skipped_slots().is_some() && number == fires.latest();
+        match record.status.is_final() && !may_grow {
             true => self.open.remove(&number),
             false => self.open.insert(number, Some(stage(record))),
         };

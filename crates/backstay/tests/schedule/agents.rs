@@ -1,6 +1,6 @@
 use backstay::agent::AgentBuilder;
 use backstay::schedule::FireStatus::*;
-use backstay::schedule::{Overlap, Stop};
+use backstay::schedule::{Misfire, Overlap, Stop};
 use backstay::store::{RunFilter, StoredStatus};
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{CancellationToken, Decision, ErrorCode, Retry, Store, Tool, Usage, tool};
@@ -161,4 +161,65 @@ async fn each_client_has_its_own_scheduler_and_an_agent_keeps_to_its_store() {
     let elsewhere = clerk(&model, &Store::in_memory().unwrap()).build().unwrap();
     let error = elsewhere.every(secs(1)).scheduler(&rig.scheduler).invoke("Go.").await.unwrap_err();
     assert_eq!(error.code, ErrorCode::Configuration);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_skips_behind_a_long_fire_share_a_record_and_leave_it_in_the_history() {
+    let (rig, skips) = (Rig::new(), Seen::new());
+    let model = ScriptedModel::new([call_refund(), Reply::text("done"), Reply::text("next")]);
+    let agent = clerk(&model, rig.store()).tool(refund(&Seen::new(), 0).requires_approval()).build().unwrap();
+    let job = agent.every(secs(10)).name("refunds").history_limit(3).max_runs(2).on_skip(skips.callback());
+    let (job, long) = (job.invoke("Go.").await.unwrap(), format!("refunds@{}", at(10)));
+    pass(205).await;
+    approve(rig.store(), &long).await;
+    job.wait().await;
+    assert_eq!(outline(&job).await, [(10, Succeeded, 1), (20, SkippedOverlap, 19), (210, Succeeded, 1)]);
+    assert_eq!(records(&job).await[1].skipped.unwrap().through, at(200));
+    assert!(rig.store().run(&long).await.unwrap().is_some());
+    let announced: u64 = skips.all().iter().map(|it| it.skipped.unwrap().count).sum();
+    assert_eq!((job.counters().await.unwrap().skipped, announced), (19, 19));
+}
+
+#[test]
+fn a_retry_that_is_taken_over_after_the_next_slot_agrees_with_its_run() {
+    for (overlap, run_finished, fire_status, run_status) in [
+        (Overlap::Skip, false, Failed, StoredStatus::Failed),
+        (Overlap::Skip, true, Succeeded, StoredStatus::Succeeded),
+        (Overlap::Replace, false, Cancelled, StoredStatus::Cancelled),
+        (Overlap::Replace, true, Succeeded, StoredStatus::Succeeded),
+    ] {
+        let (folder, id) = (tempfile::tempdir().unwrap(), format!("sync@{}", at(100)));
+        let register = async |rig: &Rig, model: &ScriptedModel| {
+            let job = clerk(model, rig.store()).build().unwrap().every(secs(100)).name("sync").overlap(overlap);
+            let retry = Retry::builder().max_attempts(3).build().unwrap();
+            job.misfire(Misfire::Skip).retry(retry).invoke("Go.").await.unwrap()
+        };
+        let first = Process::start(folder.path(), 0);
+        first.run(async |rig| {
+            let job = register(rig, &ScriptedModel::new([Reply::status(503), Reply::hang()])).await;
+            pass(110).await;
+            assert_eq!(records(&job).await[0].attempt, 2);
+        });
+        first.kill();
+        if run_finished {
+            // Leaves the store as a crash between the run's last commit and the fire's would.
+            Process::start(folder.path(), 150).run(async |rig| {
+                let model = ScriptedModel::new([Reply::text("done")]);
+                clerk(&model, rig.store()).build().unwrap().resume(&id).await.unwrap();
+            });
+        }
+        if overlap == Overlap::Replace {
+            Process::start(folder.path(), 170).run(async |rig| rig.store().trigger_job("sync").await.unwrap());
+        }
+        Process::start(folder.path(), 240).run(async |rig| {
+            let model = ScriptedModel::from_fn(|_| Reply::text("manual"));
+            let job = register(rig, &model).await;
+            pass(2).await;
+            let (record, run) = (records(&job).await.remove(0), rig.store().run_summary(&id).await.unwrap().unwrap());
+            assert_eq!((record.status, run.status), (fire_status, run_status), "{overlap:?}: {record:?}");
+            assert_eq!(record.output_text(), run_finished.then_some("done"));
+            assert_eq!(record.error.is_some_and(|it| it.code == ErrorCode::Timeout), fire_status == Failed);
+            assert_eq!(model.request_count(), usize::from(overlap == Overlap::Replace));
+        });
+    }
 }

@@ -149,3 +149,16 @@ async fn an_output_too_deep_to_read_back_fails_its_fire_and_not_the_history() {
     job.wait().await;
     assert_eq!(records(&job).await[0].error.as_ref().unwrap().code, ErrorCode::InvalidResponse);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_closure_that_returns_ok_at_its_token_is_cancelled_all_the_same() {
+    let rig = Rig::new();
+    let job = rig.scheduler.every(secs(10)).overlap(Overlap::Replace).invoke(|fire| async move {
+        fire.token.cancelled().await;
+        Ok(())
+    });
+    let job = job.await.unwrap();
+    pass(21).await;
+    job.stop(Stop::Cancel(secs(1))).await;
+    assert_eq!(outline(&job).await, [(10, Cancelled, 1), (20, Cancelled, 1)]);
+}

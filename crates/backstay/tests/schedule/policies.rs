@@ -52,8 +52,8 @@ async fn overlapping(policy: Overlap) -> (Vec<(i64, i64)>, Vec<FireStatus>) {
 }
 
 #[tokio::test(start_paused = true)]
-async fn overlap_skip_records_each_skipped_fire() {
-    let statuses = vec![Succeeded, SkippedOverlap, SkippedOverlap, Running, SkippedOverlap];
+async fn overlap_skip_records_the_skipped_fires() {
+    let statuses = vec![Succeeded, SkippedOverlap, Running, SkippedOverlap];
     assert_eq!(overlapping(Overlap::Skip).await, (vec![(10, 10), (40, 40)], statuses));
 }
 

@@ -255,3 +255,47 @@ fn on_error_runs_again_after_a_restart_only_if_it_had_not_finished() {
         });
     }
 }
+
+#[test]
+fn a_store_that_shuts_down_gives_a_closure_the_grace_and_no_more() {
+    for (grace, returns_at, status) in [(30, 70, Succeeded), (2, 63, Failed)] {
+        let folder = tempdir().unwrap();
+        let first = in_a_fire(folder.path(), false);
+        first.run(async |rig| {
+            rig.store().shutdown(secs(grace)).await.unwrap();
+            assert_eq!(rig.now(), returns_at);
+        });
+        first.kill();
+        // Within the first one's lease, so a fire that it had not released would still be running.
+        Process::start(folder.path(), returns_at).run(async |rig| {
+            let job = every_minute(rig, false, 10).await;
+            pass(1).await;
+            assert_eq!(outline(&job).await, [(60, status, 1)]);
+        });
+    }
+}
+
+#[test]
+fn a_closures_retry_is_not_started_again_after_the_next_slot() {
+    let folder = tempdir().unwrap();
+    let register = async |rig: &Rig| {
+        let job = rig.scheduler.every(secs(100)).name("sync").idempotent().max_runs(2);
+        let work = rig.scripted(|fire| match fire.attempt {
+            1 => (0, Some(crate::support::failure(ErrorCode::Transport))),
+            _ => (50, None),
+        });
+        job.retry(Retry::builder().max_attempts(2).build().unwrap()).invoke(work).await.unwrap()
+    };
+    let first = Process::start(folder.path(), 0);
+    first.run(async |rig| {
+        register(rig).await;
+        pass(110).await;
+    });
+    first.kill();
+    Process::start(folder.path(), 210).run(async |rig| {
+        let job = register(rig).await;
+        pass(1).await;
+        assert_eq!(records(&job).await[0].error.as_ref().unwrap().code, ErrorCode::Timeout);
+        assert_eq!(rig.starts.all(), [(200, 210)]);
+    });
+}

@@ -88,3 +88,17 @@ async fn a_new_browser_gets_the_latest_records_and_may_ask_for_all() {
         assert_eq!(answer(get(format!("{url}/jobs/{path}"), "ada")).await.0, status, "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_record_of_skipped_slots_is_sent_again_as_it_grows() {
+    let store = Store::in_memory().unwrap();
+    let job = Scheduler::new(store.clone()).every(Duration::from_millis(50)).name("sync");
+    job.invoke(|_| std::future::pending::<Result<(), _>>()).await.unwrap();
+    let mut browser = Browser::open(get(serve(events(&store)).await + "/jobs/sync/events", "ada")).await;
+    let mut skips = Vec::new();
+    while skips.len() < 2 {
+        let record = browser.next().await.unwrap().data["record"].take();
+        skips.extend(record["skipped"]["count"].as_u64().map(|count| (record["fire_id"].clone(), count)));
+    }
+    assert!(skips[0].0 == skips[1].0 && skips[0].1 < skips[1].1, "{skips:?}");
+}

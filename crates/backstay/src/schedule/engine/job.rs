@@ -40,9 +40,9 @@ pub(in crate::schedule) struct Job {
     pub(super) calls: TaskTracker,
     /// Cancels the fires.
     pub(super) cancel: CancellationToken,
-    /// Asks each fire to let go at its next rest.
+    /// Asks each fire to let go at its next rest. The store's shutdown fires it too.
     pub(super) release: CancellationToken,
-    /// Makes each fire let go now.
+    /// Makes each fire let go now, as does the end of the store's grace.
     pub(super) abandon: CancellationToken,
     /// Lets one `on_error` run at a time, so that one which blocks takes a single thread.
     pub(super) reporting: tokio::sync::Mutex<()>,
@@ -61,6 +61,7 @@ impl Job {
             tracker.close();
             tracker
         };
+        let (release, abandon) = engine.store.shutdown_tokens();
         Arc::new(Self {
             id,
             name,
@@ -71,8 +72,8 @@ impl Job {
             fires: tracker(),
             calls: tracker(),
             cancel: CancellationToken::new(),
-            release: CancellationToken::new(),
-            abandon: CancellationToken::new(),
+            release,
+            abandon,
             reporting: tokio::sync::Mutex::default(),
             lane: Lane::default(),
             threads: engine.threads.clone(),

@@ -38,13 +38,16 @@ pub(super) async fn run(engine: Arc<Engine>) {
             seen = poll(&engine, seen).await;
             next_poll = Instant::now() + POLL;
         }
+        // Taken before the look, so that a shutdown which begins after it waits for the fires that this tick claims.
+        let holds_shutdown = engine.store.hold_shutdown();
         if engine.store.is_shutting_down() {
-            // A fire claimed now could not run here, and would be kept from a process that can. The store bounds the runs.
+            // A fire claimed now could not run here, and would be kept from a process that can. The store bounds the rest.
             engine.jobs().into_iter().for_each(|job| drop(engine.stop(job, Ending::Release, Duration::MAX)));
         }
         let now = engine.store.clock().now();
         let Some((batch, next_wake)) = take_due(&engine, now) else { return };
         if batch.is_empty() {
+            drop(holds_shutdown);
             let until_poll = next_poll.saturating_duration_since(Instant::now());
             let nap = next_wake.map_or(until_poll, |wake| between(now, wake).min(until_poll));
             drop(timeout(nap, engine.changed.notified()).await);

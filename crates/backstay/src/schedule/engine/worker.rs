@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
 use super::job::Definition;
@@ -39,6 +40,7 @@ pub(super) struct Worker {
     token: CancellationToken,
     /// Whether the job is to be ticked when this worker ends.
     wake_job: bool,
+    _holds_shutdown: TaskTrackerToken,
 }
 
 impl Worker {
@@ -60,7 +62,8 @@ impl Worker {
             job.announce(fire.record.clone());
         }
         let span = tracing::info_span!("fire", job = job.name, fire = fire.record.fire_id);
-        let worker = Self { engine, job: job.clone(), definition, lease, fire, token, wake_job: true };
+        let _holds_shutdown = engine.store.hold_shutdown();
+        let worker = Self { engine, job: job.clone(), definition, lease, fire, token, wake_job: true, _holds_shutdown };
         job.fires.spawn(worker.run(adopted).instrument(span));
     }
 
@@ -112,12 +115,15 @@ impl Worker {
     }
 
     async fn attempt(&mut self, continues: bool, retries: bool) -> Result<End, Exit> {
-        if self.token.is_cancelled() {
+        // A fire that has been worked on is entered however late it is: only its task knows whether it has an outcome.
+        if self.token.is_cancelled() && !continues {
             return Err(Exit::Cancelled);
         }
+        let deadline = self.deadline();
+        let retries = retries && !self.token.is_cancelled() && !deadline.remaining().is_zero();
         let (record, token) = (&self.fire.record, self.token.child_token());
         let (id, scheduled_at, attempt) = (record.fire_id.clone(), record.scheduled_at, record.attempt);
-        let fire = Fire { id, scheduled_at, attempt, deadline: self.deadline()?, token: token.clone() };
+        let fire = Fire { id, scheduled_at, attempt, deadline, token: token.clone() };
         let (release, halt) = (self.job.release.clone(), CancellationToken::new());
         let mut work = self.definition.task.attempt(Attempt { fire, continues, retries, release, halt: halt.clone() });
         let Some(attempted) = self.while_owned(&mut work).await else {
@@ -130,15 +136,12 @@ impl Worker {
         Ok(attempted.end)
     }
 
-    /// A fresh total; for a retry, no later than the job's next fire.
-    fn deadline(&self) -> Result<Deadline, Exit> {
-        let total = Deadline::after(self.definition.task.total());
-        let Some(next_fire) = self.fire.retry_until.filter(|_| self.fire.record.attempt > 1) else { return Ok(total) };
-        let bound = retry_bound(self.engine.store.clock().now(), next_fire);
-        match bound.value.is_zero() {
-            true => Err(Exit::Finished(Err(Error::timed_out(bound, "the retry did not finish")))),
-            false => Ok(total.earlier(Deadline::after(bound))),
-        }
+    /// A fresh total; for a retry, no later than the job's next fire, which may have passed.
+    fn deadline(&self) -> Deadline {
+        let next_fire = self.fire.retry_until.filter(|_| self.fire.record.attempt > 1);
+        let cut_off =
+            next_fire.map(|next_fire| Deadline::after(retry_bound(self.engine.store.clock().now(), next_fire)));
+        Deadline::after(self.definition.task.total()).earlier(cut_off)
     }
 
     fn plan_retry(&mut self, error: Error) -> Result<(), Exit> {

@@ -16,12 +16,12 @@ pub(crate) struct JobChanges {
 }
 
 const CHANGED: &str = "SELECT number, record FROM open_fires WHERE job = ?1
-    UNION ALL SELECT number, record FROM past_fires WHERE job = ?1 AND number > ?2
+    UNION ALL SELECT number, record FROM past_fires WHERE job = ?1 AND number >= ?2
     UNION ALL SELECT number, record FROM past_fires WHERE job = ?1 AND number IN (SELECT value FROM json_each(?3))";
 
 impl Store {
-    /// The open fires, the records after `latest`, and those that were `unfinished`. If the job is not the one that is
-    /// `known`, all of its records.
+    /// The open fires, the records from `latest` on (a skip may have grown), and those that were `unfinished`. If the
+    /// job is not the one that is `known`, all of its records.
     pub(crate) async fn job_changes(
         &self,
         name: &str,

@@ -97,14 +97,7 @@ impl OpenFire {
 
     /// Adds the outcome to the job's counters.
     pub(in crate::schedule) fn count(&self, tx: &Tx<'_>) -> Outcome<()> {
-        let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
-                   skipped = skipped + ?, retries = retries + ? WHERE id = ?";
-        let mut own = JobCounters::default();
-        own.count(&self.record);
-        let [succeeded, failed, cancelled, skipped, retries] =
-            [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries]
-                .map(|it| i64::try_from(it).unwrap_or(0));
-        tx.run(sql, (succeeded, failed, cancelled, skipped, retries, self.job)).map(drop)
+        count(tx, self.job, &self.record)
     }
 
     /// Adds a fire that has no open row to the history, and drops what has fallen out of it.
@@ -128,12 +121,30 @@ impl OpenFire {
     }
 }
 
-/// Records slots or a manual fire as skipped.
+/// Records slots or a manual fire as skipped. Slots join the latest record if that skipped slots for the same reason,
+/// so that the skips behind a long fire do not push it out of the history. What is returned has the new slots alone.
 pub(super) fn record_skip(tx: &Tx<'_>, job: &mut JobRow, record: RunRecord) -> Outcome<RunRecord> {
-    let skip = OpenFire::new(job, record);
-    skip.archive(tx)?;
-    skip.count(tx)?;
-    Ok(skip.record)
+    let sql = "SELECT record FROM past_fires WHERE job = ? AND number = ?";
+    let latest: Option<RunRecord> = tx.one(sql, (job.id, job.records), |row| json(row, 0))?;
+    match latest.and_then(|latest| latest.joined_with(&record)) {
+        Some(joined) => {
+            let sql = "UPDATE past_fires SET record = ? WHERE job = ? AND number = ?";
+            tx.run(sql, (serde_json::to_string(&joined)?, job.id, job.records))?;
+        }
+        None => OpenFire::new(job, record.clone()).archive(tx)?,
+    }
+    count(tx, job.id, &record)?;
+    Ok(record)
+}
+
+fn count(tx: &Tx<'_>, job: JobId, record: &RunRecord) -> Outcome<()> {
+    let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
+               skipped = skipped + ?, retries = retries + ? WHERE id = ?";
+    let mut own = JobCounters::default();
+    own.count(record);
+    let [succeeded, failed, cancelled, skipped, retries] =
+        [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries].map(|it| i64::try_from(it).unwrap_or(0));
+    tx.run(sql, (succeeded, failed, cancelled, skipped, retries, job)).map(drop)
 }
 
 /// Makes way for a new fire: those that have not started are cancelled and returned, and the rest are asked to stop.

@@ -45,6 +45,7 @@ pub(in crate::schedule) fn tick(
         true => Vec::new(),
         false => job.schedule.advance(&mut job.cursor, tx.now, OpenFire::unfinished(&fires, tx.now)),
     };
+    let has_advanced = !decisions.is_empty();
     for decision in decisions {
         let record = RunRecord::new(&job.name, decision, tx.now);
         match decision {
@@ -82,7 +83,7 @@ pub(in crate::schedule) fn tick(
             fire.put(tx)?;
         }
     }
-    if job.records > stored || job.fired > 0 {
+    if has_advanced || job.fired > 0 {
         job.save(tx)?;
     }
     Ok(Some(tick))

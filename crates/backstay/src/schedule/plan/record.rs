@@ -152,6 +152,18 @@ impl RunRecord {
         (self.finished_at, self.retry_at) = (Some(now), None);
     }
 
+    /// The slots that it skips, if any. Such a record grows while it is the job's latest.
+    pub(crate) fn skipped_slots(&self) -> Option<Skipped> {
+        self.skipped.filter(|_| !self.manual)
+    }
+
+    /// One record for this and the `next`, if both are of slots that were skipped for the same reason.
+    pub(in crate::schedule) fn joined_with(self, next: &Self) -> Option<Self> {
+        let (own, added) = (self.skipped_slots()?, next.skipped_slots()?);
+        let skipped = Skipped { count: own.count.saturating_add(added.count), more: own.more || added.more, ..added };
+        (own.reason == added.reason).then_some(Self { skipped: Some(skipped), finished_at: next.finished_at, ..self })
+    }
+
     /// The output, if it is text.
     pub fn output_text(&self) -> Option<&str> {
         self.output.as_ref()?.as_str()

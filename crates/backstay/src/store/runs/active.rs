@@ -1,4 +1,4 @@
-//! The runs that this process drives through one store.
+//! The runs and fires that this process drives through one store.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -8,17 +8,23 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::store::{Sql, Store, lock};
 
 /// How soon a run hears that another process has cancelled it.
 const CANCEL_POLL: Duration = Duration::from_millis(500);
 
+/// How long fires get to let go once the grace is over. One that blocks its thread must not hold a shutdown for ever.
+const LET_GO: Duration = Duration::from_secs(5);
+
 #[derive(Default)]
 pub(in crate::store) struct Active {
     /// Each run's token. Within a process, this is what gives a run one owner.
     runs: Mutex<HashMap<String, CancellationToken>>,
     pub(super) left: Notify,
+    /// The work of schedulers, which a shutdown waits for as it does for runs.
+    fires: TaskTracker,
     #[cfg(feature = "web")]
     pub(super) live: super::Shared<super::Live>,
     is_polling: AtomicBool,
@@ -53,7 +59,14 @@ impl Active {
         token.iter().for_each(CancellationToken::cancel);
     }
 
+    /// Resolves when no fire and no run is left.
     pub(super) async fn emptied(&self) {
+        self.fires.close();
+        tokio::select! {
+            biased;
+            () = self.fires.wait() => {}
+            () = async { self.halted.cancelled().await; tokio::time::sleep(LET_GO).await } => {}
+        }
         loop {
             let left = self.left.notified();
             if self.is_empty() {
@@ -72,6 +85,19 @@ impl Drop for Seat {
     fn drop(&mut self) {
         lock(&self.active.runs).remove(&self.run_id);
         self.active.left.notify_waiters();
+    }
+}
+
+#[cfg(feature = "schedule")]
+impl Store {
+    /// Makes a [`shutdown`](Self::shutdown) wait, within its grace, until the token is dropped.
+    pub(crate) fn hold_shutdown(&self) -> tokio_util::task::task_tracker::TaskTrackerToken {
+        self.active().fires.token()
+    }
+
+    /// Two new tokens, which fire when a shutdown begins and when its grace is over.
+    pub(crate) fn shutdown_tokens(&self) -> (CancellationToken, CancellationToken) {
+        (self.active().draining.child_token(), self.active().halted.child_token())
     }
 }
 
