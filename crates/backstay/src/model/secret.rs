@@ -2,11 +2,15 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 /// What stands where a secret was.
 pub(crate) const REDACTED: &str = "[redacted]";
+
+/// All but RFC 3986's unreserved characters.
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// A key or a private value. It cannot be printed or serialised.
 #[derive(Clone)]
@@ -54,6 +58,9 @@ impl Redactor {
     /// Local servers take placeholders such as `ollama` for keys. Those are words, and removing them would garble text.
     const SHORTEST_KEY: usize = 12;
 
+    /// People do choose short passwords. Below this, one would match inside too many ordinary words.
+    const SHORTEST_PASSWORD: usize = 6;
+
     /// Also removes this private value, however short.
     pub fn with_value(&self, secret: &str) -> Self {
         self.with_spellings(spellings(secret).into_iter().filter(|text| !text.is_empty()).map(Secret::from))
@@ -62,6 +69,16 @@ impl Redactor {
     /// Also removes this key, unless it is too short to be more than a placeholder.
     pub fn with_key(&self, key: &str) -> Self {
         if key.len() < Self::SHORTEST_KEY { self.clone() } else { self.with_value(key) }
+    }
+
+    /// Also removes this password, unless it is very short.
+    pub(crate) fn with_password(&self, password: &str) -> Self {
+        if password.len() < Self::SHORTEST_PASSWORD { self.clone() } else { self.with_value(password) }
+    }
+
+    /// Also removes the value of a variable, header or parameter: as a password if its name says so, else as a key.
+    pub(crate) fn with_credential(&self, name: &str, value: &str) -> Self {
+        if name.to_ascii_lowercase().ends_with("password") { self.with_password(value) } else { self.with_key(value) }
     }
 
     /// Removes what either redactor does.
@@ -139,7 +156,7 @@ pub(crate) fn spellings(secret: &str) -> Vec<String> {
         |c| !c.is_ascii(),                // Python
         |c| matches!(c, '<' | '>' | '&'), // Go
     ];
-    let mut all = vec![secret.to_owned(), percent_encoded(secret)];
+    let mut all = vec![secret.to_owned(), utf8_percent_encode(secret, ESCAPED_IN_URLS).to_string()];
     for as_unicode in escapes {
         let once = json_escaped(secret, as_unicode);
         let slashed = once.replace('/', "\\/"); // PHP
@@ -155,11 +172,6 @@ fn json_escaped(text: &str, as_unicode: fn(char) -> bool) -> String {
     inner.chars().map(|c| if as_unicode(c) { unicode(c) } else { String::from(c) }).collect()
 }
 
-fn percent_encoded(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -173,6 +185,7 @@ mod tests {
             assert_eq!(redactor.redact(&format!("<{echo}>")), "<[redacted]>", "{echo}");
         }
         assert_eq!(redactor.redact("?p=p%C3%A4%22s%2Fs%26"), "?p=[redacted]");
+        assert_eq!(Redactor::default().with_value("a-._~ b").redact("a-._~%20b"), "[redacted]");
     }
 
     #[test]

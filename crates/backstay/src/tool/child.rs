@@ -39,7 +39,7 @@ const INHERITED: &[&str] = &[
 /// A variable whose name ends so holds a credential.
 const CREDENTIAL_NAMES: [&str; 4] = ["KEY", "PASSWORD", "SECRET", "TOKEN"];
 
-/// How long after the child's exit a process that left its group may hold the pipes open.
+/// How long after the child's exit another process may hold the pipes open.
 pub(super) const LINGER: Duration = Duration::from_secs(1);
 
 /// A program to run, with no shell. It inherits only `PATH`, `HOME` and a few like variables, and runs in a process
@@ -72,13 +72,13 @@ impl Command {
         self
     }
 
-    /// Adds a variable. If its name ends in `KEY`, `PASSWORD`, `SECRET` or `TOKEN` and its value has 12 bytes or more,
-    /// the value is removed from all that the program says.
+    /// Adds a variable. If its name ends in `KEY`, `SECRET` or `TOKEN` and its value has 12 bytes or more, or in
+    /// `PASSWORD` and it has 6 or more, the value is removed from all that the program says.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         let (name, value) = (name.into(), value.into());
         let capitals = name.to_string_lossy().to_ascii_uppercase();
         if CREDENTIAL_NAMES.iter().any(|ending| capitals.ends_with(ending)) {
-            self.secrets = self.secrets.with_key(&value.to_string_lossy());
+            self.secrets = self.secrets.with_credential(&capitals, &value.to_string_lossy());
         }
         self.open_env(name, value)
     }
@@ -165,9 +165,14 @@ pub(super) struct Group {
 impl Group {
     const GRACE: Duration = Duration::from_secs(2);
 
+    /// Waits for the child alone. The rest of its group lives on.
+    pub(super) async fn leader_exited(&mut self) -> io::Result<ExitStatus> {
+        self.child.inner_mut().wait().await
+    }
+
     /// Waits for the child, then kills what it left behind.
     pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
-        let status = self.child.inner_mut().wait().await;
+        let status = self.leader_exited().await;
         self.kill();
         status
     }
@@ -188,7 +193,7 @@ impl Group {
         // Ignored by default, so it only asks whether anyone is left. `signal` does not take the null signal.
         const SIGWINCH: i32 = 28;
         let _ = self.child.signal(SIGTERM);
-        let _ = self.child.inner_mut().wait().await;
+        let _ = self.leader_exited().await;
         while self.child.signal(SIGWINCH).is_ok() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }

@@ -15,8 +15,9 @@ use crate::model::Redactor;
 /// Output past this is dropped as it is read.
 const MOST_OUTPUT: usize = 16 * 1024 * 1024;
 
-/// How a shell says that its program died of SIGINT, SIGABRT, SIGKILL, SIGSEGV or SIGTERM.
-const KILLED_BEHIND_A_SHELL: [i32; 5] = [130, 134, 137, 139, 143];
+/// How `timeout` says that it stopped its program, and a shell that its program died of SIGHUP, SIGINT, SIGABRT,
+/// SIGKILL, SIGSEGV or SIGTERM.
+const KILLED_BEHIND_A_WRAPPER: [i32; 7] = [124, 129, 130, 134, 137, 139, 143];
 
 impl Tool {
     /// Runs a program for each call. It gets the arguments as JSON on standard input, gives its result on standard
@@ -60,7 +61,7 @@ impl Command {
             .filter(|said| !said.is_empty())
             .unwrap_or_else(text);
         let message = format!("{self:?} ended with {status}{}{said}", if said.is_empty() { "" } else { ": " });
-        let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_SHELL.contains(&code));
+        let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_WRAPPER.contains(&code));
         Err(if was_killed { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })
     }
 }
@@ -79,13 +80,20 @@ async fn attend(mut group: Group, pipes: Pipes, input: String, abandoned: Cancel
     let status = {
         // A program may exit without reading its input, so a broken pipe is no failure.
         let feed = async move { stdin.write_all(input.as_bytes()).await.is_ok() };
+        let output_ended = CancellationToken::new();
         let collect = async {
+            let _at_the_end = output_ended.clone().drop_guard();
             (&mut stdout).take(MOST_OUTPUT as u64 + 1).read_to_end(&mut output).await?;
             tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await
         };
         let mut pipes = pin!(async { tokio::join!(feed, collect, complaints.drain(stderr)).1 });
         let mut life = pin!(async {
-            if abandoned.run_until_cancelled(group.wait()).await.is_none() {
+            // A filter such as `tee` may still be forwarding the output when the program exits.
+            let has_said_all = async {
+                let _ = group.leader_exited().await;
+                let _ = tokio::time::timeout(LINGER, output_ended.cancelled()).await;
+            };
+            if abandoned.run_until_cancelled(has_said_all).await.is_none() {
                 group.end().await;
             }
             group.wait().await

@@ -99,7 +99,7 @@ impl Endpoint {
         let is_secret = SECRET_NAMES.iter().any(|word| name.contains(word));
         if is_secret {
             let without_scheme = value.rsplit(' ').next().unwrap_or(value);
-            self.redactor = self.redactor.with_key(value).with_key(without_scheme);
+            self.redactor = self.redactor.with_credential(&name, value).with_key(without_scheme);
             self.loose_credential = self.loose_credential.take().or((name != AUTHORIZATION.as_str()).then_some(name));
         }
         is_secret
@@ -115,7 +115,12 @@ fn basic_credentials(url: &Url) -> Option<String> {
     (pair != ":").then(|| base64_simd::STANDARD.encode_to_string(pair))
 }
 
-fn user_info_redactor(url: &Url) -> Redactor {
-    // With no password, the user name is the token.
-    Redactor::default().with_key(&decoded(url.password().unwrap_or(url.username())))
+/// Removes the credentials before a URL's `@`: as written, decoded, and as a `Basic` header has them.
+pub(crate) fn user_info_redactor(url: &Url) -> Redactor {
+    let basic = Redactor::default().with_key(&basic_credentials(url).unwrap_or_default());
+    match url.password() {
+        Some(password) => basic.with_password(password).with_password(&decoded(password)),
+        // With no password, the user name is the token.
+        None => basic.with_key(&decoded(url.username())),
+    }
 }

@@ -13,6 +13,8 @@ pub use connect::HttpClient;
 pub(crate) use connect::Network;
 pub(crate) use credentials::{Credentials, Key, KeyHeader};
 pub(crate) use endpoint::Endpoint;
+#[cfg(feature = "mcp")]
+pub(crate) use endpoint::user_info_redactor;
 use events::Events;
 use exchange::{Exchange, read_whole};
 use futures_util::future::BoxFuture;

@@ -92,3 +92,9 @@ async fn a_streamed_object_starts_over_after_a_cut_and_for_a_repair() {
     let expected = [r#"{"name":"Am"}"#, "restart", &wrong, "restart", &right, "6650 km, Some(30)"];
     assert_eq!(seen.into_iter().map(|(_, words)| words).collect::<Vec<_>>(), expected);
 }
+
+#[tokio::test]
+async fn an_answer_that_ended_for_an_unknown_reason_fails_even_if_it_parses() {
+    let client = ScriptedModel::new([Reply::text("66").finish(FinishReason::Other)]).client();
+    assert!(client.generate_object::<u32>(hello()).await.unwrap_err().message.contains("may not be whole"));
+}

@@ -23,8 +23,8 @@ async fn a_failure_quotes_the_status_and_standard_error_or_else_the_output() {
 
 #[tokio::test]
 async fn a_killed_program_has_an_unknown_outcome_and_is_not_run_again() {
-    // In the second, a wrapper turns the signal into an exit status.
-    for death in ["kill -9 $$", "sh -c 'kill -9 $$'; exit $?"] {
+    // After the first, a wrapper turns the signal into an exit status: 124 is `timeout`'s, and 129 a hang-up.
+    for death in ["kill -9 $$", "sh -c 'kill -9 $$'; exit $?", "exit 124", "exit 129"] {
         let folder = tempfile::tempdir().unwrap();
         let tools = vec![script(&format!("echo ran >> runs; {death}"), folder.path())];
         let both = results(tools, &[("script", json!({})), ("script", json!({}))]).await;
@@ -80,4 +80,11 @@ async fn input_larger_than_a_pipe_may_be_ignored_or_read_late() {
     assert_eq!(run("echo fine", large.clone()).await.content, "fine");
     let late = run("head -c 200000 /dev/zero >&2; head -c 200000 /dev/zero; wc -c", large.clone()).await;
     assert!(late.content.ends_with(&(large.to_string().len() + 1).to_string()));
+}
+
+#[tokio::test]
+async fn a_short_password_is_not_echoed_but_a_placeholder_key_is() {
+    let command =
+        shell("echo $DB_PASSWORD $API_KEY", ".".as_ref()).env("DB_PASSWORD", "s3cr3t").env("API_KEY", "ollama");
+    assert_eq!(command.run(&json!({})).await.unwrap(), "[redacted] ollama");
 }

@@ -10,7 +10,7 @@ use crate::support::{agent, assert_has, ends, exists, result, results_in, until,
 const STUBBORN: &str = "trap '' TERM; sleep 600 & echo $! > grandchild; echo $$ > child; wait";
 
 #[tokio::test]
-async fn a_grandchild_that_holds_the_pipes_neither_delays_the_result_nor_survives() {
+async fn a_grandchild_that_holds_the_pipes_neither_holds_up_the_result_nor_survives() {
     let folder = tempfile::tempdir().unwrap();
     let tools = vec![script("sleep 600 & echo $! > grandchild; echo done", folder.path())];
     assert_eq!(result(tools, "script", json!({})).await.content, "done");

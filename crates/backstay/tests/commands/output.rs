@@ -66,3 +66,9 @@ async fn echoed_private_data_is_hidden_from_the_model_and_whole_for_a_dependant(
     let passed = crate::support::passed_on(script("cat", ".".as_ref()), "x4711").await;
     assert_eq!(passed, (r#"{"pin":"[redacted]"}"#.to_owned(), 5));
 }
+
+#[tokio::test]
+async fn a_filter_that_outlives_the_program_gets_to_forward_its_output() {
+    let late_filter = r#"mkfifo pipe; (read line < pipe; sleep 0.05; echo "$line") & exec > pipe; echo whole"#;
+    assert_eq!(run(late_filter, json!({})).await.content, "whole");
+}

@@ -181,3 +181,22 @@ async fn a_server_with_only_the_sessionless_protocol_is_discovered() {
     assert_eq!(result(connect(&web).await.tools(), "act", json!({})).await.content, "done");
     assert_has(&web.heard("tools/call")[0].head, "mcp-protocol-version: 2026-07-28");
 }
+
+#[tokio::test]
+async fn a_short_password_in_the_url_appears_in_no_spelling() {
+    let web = WebServer::start(|request| Some(Answer::of(401, "text/plain", format!("hush@1 {}", request.head)))).await;
+    let url = format!("{}?password=hush-2", web.url.replace("://", "://ada:hush%401@"));
+    let error = McpServer::http(url).connect().await.unwrap_err();
+    assert_has(&error.message, "authorization: Basic [redacted]");
+    assert!(!error.message.contains("hush"), "{error}");
+}
+
+#[tokio::test]
+async fn the_configs_connect_timeout_ends_a_silent_handshake() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = backstay::policy::Config::default().connect_timeout(Duration::from_millis(50));
+    // Under the default connect_timeout, start_timeout would come first.
+    let server = McpServer::http(format!("https://{}", silent.local_addr().unwrap()));
+    let error = server.config(config).start_timeout(Duration::from_secs(9)).connect().await.unwrap_err();
+    assert_has(&error.message, "cannot be reached");
+}

@@ -116,7 +116,8 @@ impl Exchange {
         response.usage = self.spent;
         // Cut JSON can still parse, as when a number loses its last digits, and asking again would be cut alike.
         let unfinished = match response.finish_reason {
-            FinishReason::Stop | FinishReason::Other if response.tool_calls.is_empty() => None,
+            FinishReason::Stop if response.tool_calls.is_empty() => None,
+            FinishReason::Other => Some("the answer ended for an unknown reason, and may not be whole"),
             FinishReason::Length => Some("the answer was cut by a token limit: raise max_output_tokens"),
             FinishReason::ContentFilter => Some("the model refused, or a filter blocked the answer"),
             _ => Some("the model called a tool or paused in place of answering: an agent can continue such a turn"),

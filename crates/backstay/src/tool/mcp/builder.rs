@@ -7,7 +7,8 @@ use super::connection::Endpoint;
 use super::http::Remote;
 use super::link::Link;
 use crate::error::{Error, Result};
-use crate::model::Secret;
+use crate::model::{Bound, Secret};
+use crate::policy::Config;
 use crate::tool::Command;
 
 /// How to reach a server, and which of its tools to take.
@@ -20,6 +21,7 @@ pub struct McpBuilder {
     target: Target,
     headers: Vec<(String, Secret)>,
     start_timeout: Duration,
+    config: Option<Config>,
     selection: Selection,
 }
 
@@ -34,7 +36,13 @@ impl McpBuilder {
     const START_TIMEOUT: Duration = Duration::from_secs(60);
 
     pub(super) fn new(target: Target) -> Self {
-        Self { target, headers: Vec::new(), start_timeout: Self::START_TIMEOUT, selection: Selection::default() }
+        Self {
+            target,
+            headers: Vec::new(),
+            start_timeout: Self::START_TIMEOUT,
+            config: None,
+            selection: Selection::default(),
+        }
     }
 
     /// Puts this text, such as `files_`, before each tool's name, so that two servers' names do not clash.
@@ -91,6 +99,12 @@ impl McpBuilder {
         self
     }
 
+    /// Takes `connect_timeout`, which bounds each HTTP connection, from this `Config` in place of the environment's.
+    pub fn config(mut self, config: Config) -> Self {
+        self.config = Some(config);
+        self
+    }
+
     /// Sends a header with every HTTP request. Its value is treated as a credential.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.headers.push((name.into(), value.into()));
@@ -108,7 +122,11 @@ impl McpBuilder {
             return Err(Error::configuration("an MCP server's `start_timeout` and `timeout` must be above zero"));
         }
         let endpoint = match self.target {
-            Target::Url(url) => Endpoint::Http(Remote::new(&url, &self.headers)?),
+            Target::Url(url) => {
+                let config = self.config.map_or_else(Config::from_env, Ok)?;
+                config.overrides.validate()?;
+                Endpoint::Http(Remote::new(&url, &self.headers, config.timeouts().get(Bound::Connect).value)?)
+            }
             Target::Program(command) if self.headers.is_empty() => Endpoint::Stdio(command),
             Target::Program(command) => {
                 return Err(Error::configuration(format!("MCP server {command:?} takes variables, not headers")));

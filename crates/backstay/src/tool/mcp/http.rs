@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
@@ -13,7 +14,8 @@ use rmcp::transport::streamable_http_client::{
 use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Bound, Redactor, Secret};
+use crate::model::{Redactor, Secret};
+use crate::transport::user_info_redactor;
 
 #[derive(Clone)]
 pub(super) struct Remote {
@@ -28,7 +30,7 @@ impl Remote {
     /// rmcp's default of 16 would hold a call back, on its own clock, behind other runs' slow ones.
     const MOST_REQUESTS: usize = 1024;
 
-    pub(super) fn new(url: &Secret, headers: &[(String, Secret)]) -> Result<Self> {
+    pub(super) fn new(url: &Secret, headers: &[(String, Secret)], connect_timeout: Duration) -> Result<Self> {
         let bad = |problem: String| Error::configuration(format!("an MCP server's {problem}"));
         let url = Url::parse(url.expose()).map_err(|error| bad(format!("URL is not valid: {error}")))?;
         if !matches!(url.scheme(), "http" | "https") {
@@ -50,13 +52,14 @@ impl Remote {
             let name = HeaderName::try_from(name).map_err(|_| bad("header has a name that is not valid".to_owned()))?;
             let mut value = HeaderValue::from_str(text).map_err(|_| bad(format!("header `{name}` is not valid")))?;
             value.set_sensitive(true);
+            redactor =
+                redactor.with_credential(name.as_str(), text).with_key(text.rsplit(' ').next().unwrap_or_default());
             config.custom_headers.insert(name, value);
-            redactor = redactor.with_key(text).with_key(text.rsplit(' ').next().unwrap_or_default());
         }
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
-            .connect_timeout(Bound::Connect.default_value())
+            .connect_timeout(connect_timeout)
             // A call that meets a stale pooled connection would have an unknown outcome.
             .pool_max_idle_per_host(0)
             .build()
@@ -70,13 +73,10 @@ impl Remote {
 }
 
 fn secrets_in(url: &Url) -> Redactor {
-    let mut redactor = Redactor::default().with_key(url.path()).with_key(url.username());
-    if let Some(password) = url.password() {
-        redactor = redactor.with_key(password);
-    }
+    let mut redactor = user_info_redactor(url).with_key(url.path()).with_key(url.username());
     let as_written = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
-    redactor = as_written.fold(redactor, |redactor, (_, value)| redactor.with_key(value));
-    url.query_pairs().fold(redactor, |redactor, (_, value)| redactor.with_key(&value))
+    redactor = as_written.fold(redactor, |redactor, (name, value)| redactor.with_credential(name, value));
+    url.query_pairs().fold(redactor, |redactor, (name, value)| redactor.with_credential(&name, &value))
 }
 
 pub(super) fn fault_of(error: &StreamableHttpError<reqwest::Error>) -> Fault {
