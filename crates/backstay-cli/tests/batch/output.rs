@@ -103,3 +103,13 @@ async fn a_schema_gives_each_row_a_checked_object() {
     let lines = rig.lines();
     assert_eq!((&lines[0]["object"], &lines[1]["error"]["code"]), (&json!({"n": 1}), &json!("InvalidResponse")));
 }
+
+#[tokio::test]
+async fn an_update_runs_only_the_new_rows_wherever_they_are() {
+    let rig = Rig::new("text\na\nb\na\nc\n", |_| None).await;
+    rig.batch(&[]).await.json(0);
+    assert_eq!((rig.answers().concat(), rig.server.request_count()), ("abac".into(), 4));
+    rig.project.write("in.csv", "text\nx\nc\na\na\na\n");
+    rig.batch(&["--update"]).await.json(0);
+    assert_eq!((rig.answers().concat(), rig.server.request_count()), ("xcaaa".into(), 6));
+}

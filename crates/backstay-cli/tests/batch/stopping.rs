@@ -92,7 +92,22 @@ async fn a_row_that_a_person_cancels_fails_alone() {
     assert_eq!(rig.answers(), ["waiting", "failed", "3"]);
 
     cancel("waiting").await;
-    rig.project.write("in.csv", numbered(1));
-    rig.batch(&["--update"]).await.json(1);
-    assert_eq!((rig.answers(), rig.server.request_count()), (vec!["failed".to_owned()], 3));
+    rig.batch(&[]).await.json(1);
+    assert_eq!(rig.answers(), ["failed", "failed", "3"]);
+    assert_eq!(rig.server.request_count(), 3);
+}
+
+#[tokio::test]
+async fn an_outage_stops_it_and_a_plain_rerun_makes_up_for_it() {
+    let is_down = Arc::new(AtomicBool::new(true));
+    let down = is_down.clone();
+    let rig = Rig::new(numbered(50), move |_| down.load(SeqCst).then(|| Reply::status(503))).await;
+    // Each rerun gets past the rows that have failed before.
+    for requests in [20, 60] {
+        let ran = rig.batch(&["--concurrency", "1", "--max-retries", "0"]).await;
+        assert_eq!((&ran.json(1)["status"], rig.server.request_count()), (&json!("stopped"), requests));
+        assert_contains(&ran.stderr, &["20 rows in a row have failed"]);
+    }
+    is_down.store(false, SeqCst);
+    assert_eq!(rig.batch(&[]).await.json(0)["succeeded"], 50);
 }

@@ -1,6 +1,8 @@
 //! One agent over many keyed inputs, with bounded concurrency and memory.
 
+mod outage;
 mod rows;
+mod shared;
 
 use futures_util::Stream;
 pub use rows::{Row, Rows};
@@ -53,7 +55,8 @@ impl Batch {
         self
     }
 
-    /// Gives the stored rows that failed another try. Those that failed only because the batch stopped always get one.
+    /// Gives the stored rows that failed another try. Those whose failure is retryable, or came of the batch's stopping,
+    /// always get one.
     pub fn retry_failed(mut self) -> Self {
         self.retry_failed = true;
         self

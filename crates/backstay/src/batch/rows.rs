@@ -1,7 +1,6 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
@@ -11,8 +10,9 @@ use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOw
 use tracing::Instrument;
 
 use super::Batch;
-use crate::agent::{AgentEvent, AgentRun, Input};
-use crate::error::{Error, ErrorCode, Result};
+use super::shared::Shared;
+use crate::agent::{AgentRun, Input};
+use crate::error::{Error, Result};
 use crate::policy::Meter;
 
 /// One input's outcome.
@@ -32,8 +32,9 @@ pub struct Row {
 /// A batch's rows, in the order that they finish.
 ///
 /// One bad row does not stop the rest. A failure that every row would meet does: a bad key or setting, a spent quota or
-/// budget, a store that cannot be written, a cancellation or a shutdown. Then no further row starts, those in flight
-/// that still finish are given, and the stream ends with that one `Err`. Dropping it cancels the rows in flight.
+/// budget, an outage, a store that cannot be written, a cancellation or a shutdown.
+/// Then no further row starts, those in flight that still finish are given, and the stream ends with that one `Err`.
+/// Dropping it cancels the rows in flight.
 #[must_use = "a batch does nothing until it is polled"]
 pub struct Rows {
     shared: Arc<Shared>,
@@ -43,12 +44,6 @@ pub struct Rows {
     stop: Option<Error>,
     cancelled: Pin<Box<WaitForCancellationFutureOwned>>,
     _cancel_on_drop: DropGuard,
-}
-
-struct Shared {
-    batch: Batch,
-    meter: Meter,
-    token: CancellationToken,
 }
 
 impl Rows {
@@ -64,7 +59,7 @@ impl Rows {
             stop: None,
             cancelled: Box::pin(token.clone().cancelled_owned()),
             _cancel_on_drop: token.clone().drop_guard(),
-            shared: Arc::new(Shared { batch, meter, token }),
+            shared: Arc::new(Shared::new(batch, meter, token)),
         }
     }
 
@@ -105,66 +100,6 @@ impl Stream for Rows {
             }
         }
     }
-}
-
-impl Shared {
-    /// An `Err` stops the batch.
-    async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
-        let run_id = self.batch.run_id(&key);
-        let (mut result, mut replayed) = self.attempt(&run_id, input.clone(), self.batch.retry_failed).await;
-        if replayed && result.as_ref().is_err_and(may_concern_all) {
-            (result, replayed) = self.attempt(&run_id, input, true).await;
-        }
-        match result {
-            Err(error) if self.concerns_all(&error) => Err(error),
-            result => Ok(Row { key, run_id, result, replayed }),
-        }
-    }
-
-    /// Also says whether the outcome was a stored one.
-    async fn attempt(&self, run_id: &str, input: Input, reopen: bool) -> (Result<AgentRun>, bool) {
-        let ran = Arc::new(AtomicBool::new(false));
-        let flag = Arc::clone(&ran);
-        let mut run = self.batch.agent.start(input).id(run_id).cancellation_token(self.token.clone());
-        (run.options.meter, run.options.reopen, run.options.managed) = (Some(self.meter.clone()), reopen, true);
-        let run = run.on_event(move |event| {
-            if let AgentEvent::RunStarted { .. } = event {
-                flag.store(true, Ordering::Relaxed);
-            }
-        });
-        let result = run.await;
-        let has_log = result.as_ref().err().is_none_or(|error| error.partial_run().is_some());
-        let is_stored = has_log && !ran.load(Ordering::Relaxed);
-        (result, is_stored)
-    }
-
-    fn concerns_all(&self, error: &Error) -> bool {
-        match error.code {
-            // Not if it is the row's own budget.
-            ErrorCode::BudgetExceeded => self.meter.check().is_err(),
-            // Not if a person cancelled this one row.
-            ErrorCode::Cancelled => self.is_stopping(),
-            _ => may_concern_all(error),
-        }
-    }
-
-    fn is_stopping(&self) -> bool {
-        let agent = &self.batch.agent;
-        #[cfg(feature = "store")]
-        if agent.store().is_some_and(crate::Store::is_shutting_down) {
-            return true;
-        }
-        self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)
-    }
-}
-
-fn may_concern_all(error: &Error) -> bool {
-    use ErrorCode::*;
-    #[cfg(feature = "store")]
-    if error.is_cancelled_through_store() {
-        return false;
-    }
-    matches!(error.code, AuthFailed | QuotaExceeded | BudgetExceeded | Configuration | Storage | Cancelled)
 }
 
 impl fmt::Debug for Rows {

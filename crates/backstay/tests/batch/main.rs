@@ -109,3 +109,16 @@ async fn cancelling_ends_a_batch_that_waits_for_input() {
     assert_eq!(last.unwrap().unwrap_err().code, ErrorCode::Cancelled);
     assert!(rows.next().await.is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_providers_pause_is_waited_out_unless_it_is_very_long() {
+    for (secs, expected) in [(120, (50, None)), (7200, (2, Some(ErrorCode::RateLimited)))] {
+        let (is_first, hint) = (AtomicBool::new(true), Duration::from_secs(secs));
+        let model = echo(move |n| (n == 2 && is_first.swap(false, SeqCst)).then(|| Reply::rate_limited(hint)));
+        let began = tokio::time::Instant::now();
+        let (rows, stop) = run(durable(&model).batch("b").concurrency(1), 50).await;
+        assert_eq!((rows.len(), stop), expected);
+        assert!(rows.values().all(|row| row.result.is_ok()));
+        assert_eq!((model.request_count(), began.elapsed() >= hint), (rows.len() + 1, stop.is_none()));
+    }
+}

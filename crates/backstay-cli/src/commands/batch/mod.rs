@@ -61,7 +61,7 @@ pub struct Args {
     /// Try the rows that failed again
     #[arg(long)]
     retry_failed: bool,
-    /// Accept a changed input or prompt: keep each answer whose row has the same number and prompt, and run the rest
+    /// Accept a changed input or prompt: keep the outcome of each row whose prompt is the same, and run the rest
     #[arg(long)]
     update: bool,
     /// Drop the answers so far, and run every row afresh
@@ -183,7 +183,7 @@ impl Args {
         if !out.exists() {
             return Ok(false);
         }
-        let update = if changes.only_prompts { "--update runs only the rows whose prompt has changed; " } else { "" };
+        let update = if changes.only_prompts { "--update runs only the rows whose prompt is new; " } else { "" };
         let advice = format!("{update}--restart drops its answers and starts afresh; another --out keeps them");
         Err(io::Error::other(format!("since it was begun, {}\n{advice}", changes.each.join(", and "))))
     }

@@ -15,7 +15,9 @@ use crate::console::{Console, text};
 pub struct Plan {
     spool: File,
     /// The digest of each row's prompt.
-    prompts: Vec<u32>,
+    prompts: Vec<u64>,
+    /// For each row, how many before it have the same prompt.
+    repeats: Vec<u32>,
     /// Of all the cells and prompts.
     pub digest: u64,
     pub malformed: u64,
@@ -46,7 +48,7 @@ impl Plan {
             }
             let prompt = cells.map(|cells| template.render(&cells)).and_then(not_empty);
             let task = Task { row: prompts.len() + 1, prompt: prompt.map_err(|why| format!("line {line}: {why}")) };
-            prompts.push(task.prompt.as_ref().map_or(0, |prompt| xxh3_64(prompt.as_bytes()) as u32));
+            prompts.push(task.prompt.as_ref().map_or(0, |prompt| xxh3_64(prompt.as_bytes())));
             malformed += u64::from(task.prompt.is_err());
             let written = serde_json::to_writer(&mut spool, &task).map_err(io::Error::from);
             written.and_then(|()| spool.write_all(b"\n")).map_err(unwritable)
@@ -56,21 +58,17 @@ impl Plan {
             console.warn(&format!("! the prompt's columns are all empty in {rows}, the first on line {line}"));
         }
         let spool = spool.into_inner().map_err(|error| unwritable(error.into_error()))?;
-        Ok(Self { spool, prompts, digest: all.digest(), malformed })
+        Ok(Self { spool, repeats: repeats(&prompts), prompts, digest: all.digest(), malformed })
     }
 
     pub fn rows(&self) -> usize {
         self.prompts.len()
     }
 
-    /// The row's key in the batch. With another prompt it is another run, so no answer is taken for the wrong question.
+    /// The row's key in the batch. It goes by the prompt, so a row keeps its run when others are added, removed or moved.
     pub fn key(&self, row: usize) -> Option<String> {
-        Some(format!("{row}-{:08x}", self.prompts.get(row.checked_sub(1)?)?))
-    }
-
-    /// The row that has this key.
-    pub fn row_of(key: &str) -> Option<usize> {
-        key.split_once('-')?.0.parse().ok()
+        let at = row.checked_sub(1)?;
+        Some(format!("{:016x}-{}", self.prompts.get(at)?, self.repeats.get(at)?))
     }
 
     /// All rows, in order. One reading ends the one before it.
@@ -83,4 +81,18 @@ impl Plan {
 
 fn not_empty(prompt: String) -> Result<String, String> {
     if prompt.trim().is_empty() { Err("its prompt is empty".to_owned()) } else { Ok(prompt) }
+}
+
+/// By sorting, which takes less memory than a map of the prompts would.
+fn repeats(prompts: &[u64]) -> Vec<u32> {
+    let (mut order, mut repeats) = (Vec::from_iter(0..prompts.len()), vec![0; prompts.len()]);
+    order.sort_unstable_by_key(|&at| (prompts.get(at), at));
+    for alike in order.chunk_by(|&a, &b| prompts.get(a) == prompts.get(b)) {
+        for (count, &at) in (0..).zip(alike) {
+            if let Some(repeat) = repeats.get_mut(at) {
+                *repeat = count;
+            }
+        }
+    }
+    repeats
 }

@@ -1,8 +1,9 @@
 //! Runs the rows that have no line yet.
 
+use std::collections::HashMap;
 use std::io;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use backstay::batch::Batch;
@@ -42,12 +43,16 @@ impl Work<'_> {
             }
         }
         let (plan, written, fault) = (Arc::clone(&self.plan), self.output.written(), Arc::new(OnceLock::new()));
-        let noted = Arc::clone(&fault);
+        let (noted, (starting, started), mut in_flight) = (Arc::clone(&fault), mpsc::channel(), HashMap::new());
         let inputs = (plan.tasks().map_err(unreadable)?)
             .map_while(move |task| task.map_err(|error| drop(noted.set(unreadable(error)))).ok())
             .zip(written)
             .filter(|(_, is_written)| !is_written)
-            .filter_map(move |(task, _)| Some((plan.key(task.row)?, task.prompt.ok()?)));
+            .filter_map(move |(task, _)| {
+                let (key, prompt) = (plan.key(task.row)?, task.prompt.ok()?);
+                starting.send((key.clone(), task.row)).ok()?;
+                Some((key, prompt))
+            });
         let mut rows = batch.run(stream::iter(inputs)).await?;
 
         let console = self.console;
@@ -67,10 +72,10 @@ impl Work<'_> {
                 row = rows.next() => row,
             };
             let Some(row) = row.transpose()? else { return fault.get().cloned().map_or(Ok(()), Err) };
+            in_flight.extend(started.try_iter());
+            let number = in_flight.remove(&row.key).unwrap_or_default();
             progress.worked += u64::from(!row.replayed);
-            if let Err(unwritten) =
-                self.finish(Plan::row_of(&row.key).unwrap_or_default(), Some(row.run_id), row.result)
-            {
+            if let Err(unwritten) = self.finish(number, Some(row.run_id), row.result) {
                 // What is in flight is paid for, so it is committed for the next run to write.
                 return store.shutdown(DRAIN).await.and(Err(unwritten));
             }

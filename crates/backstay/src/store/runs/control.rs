@@ -12,7 +12,7 @@ pub(super) const CANCELLED: &str = "cancelled through the store";
 
 #[cfg(feature = "batch")]
 impl Error {
-    /// Whether someone cancelled this very run while no process drove it.
+    /// Whether a run with this error in its summary was itself cancelled, as against what started it.
     pub(crate) fn is_cancelled_through_store(&self) -> bool {
         self.code == crate::ErrorCode::Cancelled && self.message == CANCELLED
     }

@@ -43,6 +43,11 @@ impl Journal for Owned {
                 let cancel_asked: Option<bool> = tx.one(mine, (key, lease.owner()), |row| Ok(row.get(0)?))?;
                 let cancel_asked = cancel_asked.ok_or_else(Lease::lost_error)?;
                 commit.write(tx, key, rests)?;
+                if cancel_asked {
+                    // The run saw only its token fire. Its summary says why.
+                    let sql = "UPDATE runs SET error = json_set(error, '$.message', ?) WHERE key = ? AND status = ?";
+                    tx.run(sql, (super::control::CANCELLED, key, StoredStatus::Cancelled))?;
+                }
                 Ok(cancel_asked)
             };
             if self.store.write(write).await? {

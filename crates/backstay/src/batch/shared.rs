@@ -1,0 +1,133 @@
+//! What a batch's rows share, and what each one does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::outage::Outage;
+use super::{Batch, Row};
+use crate::agent::{AgentEvent, AgentRun, Input};
+use crate::error::{Error, ErrorCode, Result};
+use crate::policy::Meter;
+
+/// How often one row waits as a provider asks, and tries again.
+const MOST_PAUSES: usize = 3;
+
+/// How soon a paused row sees that the batch is stopping.
+const PAUSE_STEP: Duration = Duration::from_millis(250);
+
+pub(super) struct Shared {
+    pub(super) batch: Batch,
+    meter: Meter,
+    token: CancellationToken,
+    outage: Outage,
+}
+
+impl Shared {
+    pub(super) fn new(batch: Batch, meter: Meter, token: CancellationToken) -> Self {
+        Self { outage: Outage::new(batch.concurrency), batch, meter, token }
+    }
+
+    /// An `Err` stops the batch.
+    pub(super) async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
+        let run_id = self.batch.run_id(&key);
+        self.wait_out_pause().await?;
+        let (mut result, is_stored) = self.attempt(&run_id, input.clone(), false).await;
+        let mut replayed = is_stored;
+        if let (true, Err(error)) = (is_stored, &result)
+            && self.reopens(&run_id, error).await?
+        {
+            (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
+        }
+        for _ in 0..MOST_PAUSES {
+            match &result {
+                Err(error) if !replayed && self.outage.heed(error)? && self.can_repeat(error) => {}
+                _ => break,
+            }
+            self.wait_out_pause().await?;
+            (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
+        }
+        // Rows that always fail come together in a rerun, and must not keep it from reaching the rest.
+        if !is_stored {
+            self.outage.count(result.as_ref().err())?;
+        }
+        match result {
+            Err(error) if self.concerns_all(&error) => Err(error),
+            result => Ok(Row { key, run_id, result, replayed }),
+        }
+    }
+
+    async fn wait_out_pause(&self) -> Result<()> {
+        while !self.outage.pause().is_zero() {
+            if self.is_stopping() {
+                return Err(Error::cancelled());
+            }
+            tokio::time::sleep(self.outage.pause().min(PAUSE_STEP)).await;
+        }
+        Ok(())
+    }
+
+    /// Without a store a run would start over, and repeat its tools.
+    fn can_repeat(&self, error: &Error) -> bool {
+        self.batch.agent.0.durability.is_some() || error.partial_run().is_none_or(|run| run.steps == 0)
+    }
+
+    /// Whether a stored failure gets another try.
+    #[cfg_attr(not(feature = "store"), expect(unused_variables))]
+    async fn reopens(&self, run_id: &str, error: &Error) -> Result<bool> {
+        #[cfg(feature = "store")]
+        if let (ErrorCode::Cancelled, Some(store)) = (error.code, self.batch.agent.store())
+            && store
+                .run_summary(run_id)
+                .await?
+                .and_then(|run| run.error)
+                .is_some_and(|why| why.is_cancelled_through_store())
+        {
+            return Ok(self.batch.retry_failed);
+        }
+        Ok(self.batch.retry_failed || error.retryable || may_concern_all(error))
+    }
+
+    /// Also says whether the outcome was a stored one.
+    async fn attempt(&self, run_id: &str, input: Input, reopen: bool) -> (Result<AgentRun>, bool) {
+        let ran = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&ran);
+        let mut run = self.batch.agent.start(input).id(run_id).cancellation_token(self.token.clone());
+        (run.options.meter, run.options.reopen, run.options.managed) = (Some(self.meter.clone()), reopen, true);
+        let run = run.on_event(move |event| {
+            if let AgentEvent::RunStarted { .. } = event {
+                flag.store(true, Ordering::Relaxed);
+            }
+        });
+        let result = run.await;
+        let has_log = result.as_ref().err().is_none_or(|error| error.partial_run().is_some());
+        let is_stored = has_log && !ran.load(Ordering::Relaxed);
+        (result, is_stored)
+    }
+
+    fn concerns_all(&self, error: &Error) -> bool {
+        match error.code {
+            // Not if it is the row's own budget.
+            ErrorCode::BudgetExceeded => self.meter.check().is_err(),
+            // Not if a person cancelled this one row.
+            ErrorCode::Cancelled => self.is_stopping(),
+            _ => may_concern_all(error),
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        let agent = &self.batch.agent;
+        #[cfg(feature = "store")]
+        if agent.store().is_some_and(crate::Store::is_shutting_down) {
+            return true;
+        }
+        self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)
+    }
+}
+
+fn may_concern_all(error: &Error) -> bool {
+    use ErrorCode::*;
+    matches!(error.code, AuthFailed | QuotaExceeded | BudgetExceeded | Configuration | Storage | Cancelled)
+}
