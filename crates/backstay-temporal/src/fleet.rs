@@ -18,7 +18,9 @@ use temporalio_common::envconfig::load_client_config_profile;
 use temporalio_common::protos::temporal::api::common::v1::{Memo, Payload, Payloads, WorkflowType};
 use temporalio_common::protos::temporal::api::enums::v1::{PendingActivityState, WorkflowIdReusePolicy};
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
-use temporalio_common::protos::temporal::api::workflowservice::v1::StartWorkflowExecutionRequest;
+use temporalio_common::protos::temporal::api::workflowservice::v1::{
+    DescribeTaskQueueRequest, StartWorkflowExecutionRequest,
+};
 
 use crate::fault::{configuration, root_cause, storage, temporal};
 use crate::objects::Objects;
@@ -139,6 +141,19 @@ impl Fleet {
         format!("{}/run/{run_id}", self.queue)
     }
 
+    /// Whether a worker has asked the server for work in the last two minutes.
+    pub async fn has_workers(&self) -> Result<bool> {
+        let (namespace, task_queue) = (self.client.namespace(), Some(self.task_queue()));
+        let request = DescribeTaskQueueRequest { namespace, task_queue, ..DescribeTaskQueueRequest::default() };
+        let queue = self.client.clone().describe_task_queue(request.into_request()).await.map_err(temporal)?;
+        let since = jiff::Timestamp::now().as_second() - 120;
+        Ok(queue.get_ref().pollers.iter().any(|poller| poller.last_access_time.is_some_and(|at| at.seconds > since)))
+    }
+
+    fn task_queue(&self) -> TaskQueue {
+        TaskQueue { name: self.queue.clone(), ..TaskQueue::default() }
+    }
+
     /// Returns false if the id is taken. The SDK's own call cannot set a request's id.
     pub(crate) async fn start_workflow(&self, start: Start<'_, impl Serialize, impl Serialize>) -> Result<bool> {
         let request = StartWorkflowExecutionRequest {
@@ -146,7 +161,7 @@ impl Fleet {
             identity: self.client.identity(),
             workflow_id: start.workflow_id,
             workflow_type: Some(WorkflowType { name: start.kind.to_owned() }),
-            task_queue: Some(TaskQueue { name: self.queue.clone(), ..TaskQueue::default() }),
+            task_queue: Some(self.task_queue()),
             input: Some(Payloads { payloads: vec![payload(start.input)?] }),
             memo: Some(Memo { fields: HashMap::from([(MEMO.to_owned(), payload(start.memo)?)]) }),
             workflow_task_timeout: self.takeover.min(LONGEST_WORKFLOW_TASK).try_into().ok(),

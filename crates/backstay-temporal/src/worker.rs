@@ -67,7 +67,7 @@ impl Worker {
     }
 
     /// Registers the jobs, and works until `shutdown` fires and the calls in flight have ended. It outlasts a server
-    /// that is away for a while.
+    /// that is away for a while. Dropping the future is to the fleet what a crash is.
     pub async fn run(self, shutdown: CancellationToken) -> Result<()> {
         if self.max_concurrency == 0 {
             return Err(configuration("a worker's max_concurrency is at least 1"));
@@ -79,13 +79,21 @@ impl Worker {
         for job in &self.jobs {
             self.fleet.register(job).await?;
         }
-        let (shutdown, halt) = (shutdown.child_token(), CancellationToken::new());
-        let _stop_on_drop = (shutdown.clone().drop_guard(), halt.clone().drop_guard());
+        let dropped = CancellationToken::new();
+        let (halt, _stop_on_drop) = (dropped.child_token(), dropped.clone().drop_guard());
         let runs = RunActivities::new(agents, self.fleet.objects.clone(), self.cached_runs, halt.clone());
         let jobs = JobActivities::new(jobs, self.fleet.clone(), halt.clone());
         // Workflows are not `Send`, so they get a thread. Activities are tasks of the caller's runtime.
         let runtime = tokio::runtime::Handle::current();
-        let work = move || runtime.block_on(Box::pin(self.poll(runs, jobs, shutdown, halt)));
+        let work = move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    biased;
+                    () = dropped.cancelled() => Ok(()),
+                    ended = Box::pin(self.poll(runs, jobs, shutdown, halt)) => ended,
+                }
+            })
+        };
         tokio::task::spawn_blocking(work).await.map_err(temporal)?
     }
 
@@ -117,7 +125,7 @@ impl Worker {
         let wind_down = async {
             shutdown.cancelled().await;
             stop_polling();
-            halt.run_until_cancelled(tokio::time::sleep(self.grace)).await;
+            tokio::time::sleep(self.grace).await;
             halt.cancel();
             // What is left is to tell the server, which may be away.
             tokio::time::sleep(Duration::from_secs(5)).await;

@@ -159,7 +159,10 @@ async fn act(
         (Work::Reopen | Work::Resume, _, failure) => {
             return [executor.resume(log)].into_iter().chain(failure).collect();
         }
-        (Work::Cancel | Work::TimeOut(_), ..) if let Some(failure) = executor.interrupted(log) => failure,
+        // A tool may have stood in the queue until its fire was over.
+        (Work::Cancel | Work::TimeOut(_) | Work::CallTool(_), ..) if let Some(failure) = executor.interrupted(log) => {
+            failure
+        }
         (Work::Expire(at), ..) if let Some(failure) = log.expiry(at) => failure,
         (Work::Fail(failure), ..) => executor.fail(log, failure),
         (.., Some(failure)) => failure,

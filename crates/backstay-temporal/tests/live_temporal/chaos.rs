@@ -28,7 +28,7 @@ async fn runs_survive_kills_and_no_refund_is_made_twice() {
     if let (Ok(address), Ok(folder)) = (std::env::var("WORKER_OF"), std::env::var("WORKER_FOLDER")) {
         return work(&address, folder.into()).await;
     }
-    let mut server = Server::new(true).await;
+    let server = Server::start().await;
     let (address, folder) = (server.address(), server.folder.path().to_owned());
     let fleet = connect(&address, &folder).await;
     let mut workers: Vec<_> = (0..3).map(|_| spawn_worker(&address, &folder)).collect();

@@ -1,13 +1,14 @@
 //! Jobs keep their slots, policies and controls.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backstay::model::BoundSource;
 use backstay::schedule::{FireStatus, Misfire, Overlap, RunRecord, SkipReason};
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{Agent, Decision, ErrorCode, Retry};
+use backstay::{Agent, AgentEvent, Decision, ErrorCode, Retry};
 use backstay_temporal::Fleet;
 
 use crate::server::{Server, eventually};
@@ -49,7 +50,7 @@ fn over(count: usize) -> impl Fn(&[RunRecord]) -> bool {
 }
 
 async fn each_slot_fires_once_with_two_workers(server: &Server) {
-    // Enough to fill pages of history, and for the workflow to continue as new.
+    // Enough to fill a page of history.
     const SLOTS: usize = 45;
     let ran = Arc::new(Mutex::new(Vec::new()));
     let mut workers = Vec::new();
@@ -97,15 +98,25 @@ async fn a_retry_resumes_the_run_and_the_last_failure_is_reported_once(server: &
 
 async fn the_next_fire_cuts_a_retry_off(server: &Server) {
     let fleet = server.fleet("cut").await;
-    let agent = script([Reply::status(503), Reply::hang(), Reply::text("ok")]).max_retries(0).build().unwrap();
+    let is_retry = Arc::new(AtomicBool::new(false));
+    let tell = Arc::clone(&is_retry);
+    let model = ScriptedModel::from_fn(move |_| if is_retry.load(SeqCst) { Reply::hang() } else { Reply::status(503) });
+    let agent = model.builder().without_breaker().build().unwrap().agent("model").on_event(move |_, event| {
+        if let AgentEvent::RunStarted { resumed } = event {
+            tell.store(*resumed, SeqCst);
+        }
+    });
+    let agent = agent.max_retries(0).total_execution_timeout(30 * SECOND).build().unwrap();
     let retry = Retry::builder().max_attempts(5).base(SECOND / 10).build().unwrap();
-    let job = agent.every(30 * SECOND).name("job").max_runs(1).retry(retry).define("go").unwrap();
-    let _working = Working::start(fleet.worker().job(job));
-    history(&fleet, over(0)).await;
-    fleet.trigger_job("job").await.unwrap();
-    let records = history(&fleet, over(2)).await;
-    assert_eq!(records[0].error.as_ref().unwrap().context.bound.unwrap().source, BoundSource::Schedule);
-    assert_eq!((records[0].attempt, records[1].output_text()), (2, Some("ok")));
+    let _working =
+        Working::start(fleet.worker().job(agent.every(10 * SECOND).name("job").retry(retry).define("go").unwrap()));
+    let was_cut_off = |record: &RunRecord| {
+        let bound = record.error.as_ref().and_then(|error| error.context.bound);
+        record.status == FireStatus::Failed && bound.is_some_and(|bound| bound.source == BoundSource::Schedule)
+    };
+    let records = history(&fleet, |records| records.iter().any(was_cut_off)).await;
+    let cut = records.iter().position(was_cut_off).unwrap();
+    assert_eq!((records[cut].attempt, records[cut + 1].skipped), (2, None));
 }
 
 async fn a_waiting_fire_is_in_the_way(server: &Server) {

@@ -1,8 +1,9 @@
 //! Temporal's development server, on loopback and with nothing that calls home.
 
 use std::net::TcpListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -18,21 +19,24 @@ impl Drop for Process {
 }
 
 pub struct Server {
-    process: Option<Process>,
+    process: Arc<Mutex<Option<Process>>>,
     port: u16,
-    is_durable: bool,
     pub folder: TempDir,
 }
 
 impl Server {
     pub async fn start() -> Self {
-        Self::new(false).await
-    }
-
-    /// One that can be restarted.
-    pub async fn new(is_durable: bool) -> Self {
-        let mut server = Self { process: None, port: free_port(), is_durable, folder: tempfile::tempdir().unwrap() };
-        server.restart().await;
+        let server = Self { process: Arc::default(), port: free_port(), folder: tempfile::tempdir().unwrap() };
+        let (process, port, folder) = (Arc::downgrade(&server.process), server.port, server.folder.path().to_owned());
+        // It may also exit by itself on a starved machine.
+        tokio::spawn(async move {
+            while let Some(process) = process.upgrade() {
+                keep_up(&mut process.lock().unwrap(), port, &folder);
+                drop(process);
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        });
+        server.ready().await;
         server
     }
 
@@ -40,19 +44,14 @@ impl Server {
         format!("127.0.0.1:{}", self.port)
     }
 
-    /// Kills it without warning, and starts it again.
-    pub async fn restart(&mut self) {
-        self.process = None;
-        let mut command = temporal();
-        command.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &self.port.to_string()]);
-        for setting in ["frontend.enableServerVersionCheck=false", "system.enableActivityEagerExecution=true"] {
-            command.args(["--dynamic-config-value", setting]);
-        }
-        if self.is_durable {
-            command.arg("--db-filename").arg(self.folder.path().join("temporal.db"));
-            command.args(["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]);
-        }
-        self.process = Some(Process(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()));
+    /// Kills it without warning, and waits until it is back.
+    pub async fn restart(&self) {
+        *self.process.lock().unwrap() = None;
+        self.ready().await;
+    }
+
+    async fn ready(&self) {
+        eventually("the server listens", || async { std::net::TcpStream::connect(self.address()).ok() }).await;
         eventually("the server is up", || self.cli(&["workflow", "count"])).await;
     }
 
@@ -62,6 +61,26 @@ impl Server {
         let output = command.args(args).args(["--address", &self.address()]).output().await.unwrap();
         output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
     }
+}
+
+fn keep_up(process: &mut Option<Process>, port: u16, folder: &Path) {
+    let log = folder.join("temporal.log");
+    match process.as_mut().map(|process| process.0.try_wait().unwrap()) {
+        Some(None) => return,
+        Some(Some(status)) => {
+            eprintln!("Temporal ended with {status}: {:?}", std::fs::read_to_string(&log).unwrap().lines().last());
+        }
+        None => {}
+    }
+    let mut command = temporal();
+    command.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", &port.to_string()]);
+    for setting in ["frontend.enableServerVersionCheck=false", "system.enableActivityEagerExecution=true"] {
+        command.args(["--dynamic-config-value", setting]);
+    }
+    command.arg("--db-filename").arg(folder.join("temporal.db"));
+    command.args(["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]);
+    *process =
+        Some(Process(command.stdout(Stdio::null()).stderr(std::fs::File::create(log).unwrap()).spawn().unwrap()));
 }
 
 fn temporal() -> Command {

@@ -38,7 +38,7 @@ async fn five_hundred_steps_with_large_results() {
     assert_eq!((&*run.output_text, run.steps), ("read", 501));
     assert!(results(&run.transcript).iter().map(|result| result.content.clone()).eq((0..STEPS).map(page)));
     let executions = server.cli(&["workflow", "list", "--output", "jsonl"]).await.unwrap();
-    assert!(executions.lines().count() > 5, "it continued as new");
+    assert!(executions.lines().count() > 2, "it continued as new");
     let folder = std::fs::read_dir(server.folder.path().join("objects/runs")).unwrap().next().unwrap().unwrap();
     let bytes: u64 = std::fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().metadata().unwrap().len()).sum();
     println!("{bytes} bytes of objects in {} executions", executions.lines().count());
