@@ -13,6 +13,7 @@ mod settings;
 mod signal;
 mod storage;
 mod telemetry;
+mod temporal;
 mod variables;
 
 use std::process::ExitCode;

@@ -12,6 +12,7 @@ use crate::failure::configuration;
 use crate::flags::ManifestFlags;
 use crate::manifest::DEFAULT_PATH;
 use crate::settings::{Set, positive_duration};
+use crate::temporal::TemporalFlags;
 
 const DEFAULT_FOLDER: &str = ".backstay";
 
@@ -25,10 +26,12 @@ pub struct StoreFlags {
     store: Option<PathBuf>,
     /// How long this process may be silent before another takes its work over [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, global = true)]
-    lease: Option<Duration>,
+    pub lease: Option<Duration>,
     /// How long a write waits for another process's lock [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, global = true)]
     busy_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub temporal: TemporalFlags,
 }
 
 impl StoreFlags {
@@ -49,6 +52,7 @@ impl StoreFlags {
 
     /// Opens the store without making one. A manifest that has never been run has an empty one.
     pub async fn open_existing(&self) -> Result<Store> {
+        self.temporal.refuse()?;
         if self.path().exists() {
             self.open().await
         } else if self.store.is_none() && self.manifest.path().exists() {
@@ -60,6 +64,7 @@ impl StoreFlags {
     }
 
     async fn open_with(&self, builder: StoreBuilder) -> Result<Store> {
+        self.temporal.refuse()?;
         let path = self.path();
         let is_new_default = self.store.is_none() && !path.exists();
         let builder = builder.set(self.lease, StoreBuilder::lease).set(self.busy_timeout, StoreBuilder::busy_timeout);
@@ -78,7 +83,8 @@ impl StoreFlags {
         let flags =
             flags.into_iter().filter_map(|(flag, path)| Some(format!("{flag} {}", shell_word(path?.to_str()?))));
         let words = ["backstay"].iter().chain(words).map(|word| shell_word(word));
-        words.chain(flags).collect::<Vec<_>>().join(" ")
+        let temporal = self.temporal.given().map(|(flag, value)| format!("{flag} {}", shell_word(value)));
+        words.chain(flags).chain(temporal).collect::<Vec<_>>().join(" ")
     }
 }
 

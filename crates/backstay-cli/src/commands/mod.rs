@@ -8,7 +8,7 @@ mod cron;
 mod embed;
 mod init;
 mod jobs;
-mod run;
+pub mod run;
 mod runs;
 mod serve;
 

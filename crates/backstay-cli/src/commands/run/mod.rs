@@ -21,6 +21,8 @@ use crate::{input, signal};
 use drive::{Driven, Driver};
 
 #[derive(Debug, clap::Args)]
+// A worker's manifest says which model its agents ask, and how.
+#[command(mut_arg("temporal", |flag| flag.conflicts_with_all(["ModelFlags", "SamplingFlags", "max_steps"])))]
 pub struct Args {
     /// The agent's name in the manifest
     agent: String,
@@ -65,6 +67,16 @@ pub fn conclude(Driven { outcome, shown }: Driven, started: Instant, flags: &Sto
 /// Sets `run_id` as soon as there is one.
 async fn start(args: Args, console: &Console, run_id: &mut Option<String>) -> Result<Driven> {
     let flags = &args.store;
+    #[cfg(feature = "temporal")]
+    if let Some(fleet) = flags.fleet().await? {
+        use backstay_temporal::RunRequest;
+        let schema = args.schema.as_deref().map(input::json_file).transpose()?;
+        let request = RunRequest::new(args.agent, input::prompt(&args.prompt)?).set(args.run_id, RunRequest::id);
+        let request = crate::temporal::bounded(request, args.bounds.into()).set(schema, RunRequest::output_schema);
+        let id = run_id.insert(request.run_id().to_owned());
+        return crate::temporal::follow(&fleet, id, fleet.run(request), console).await;
+    }
+    flags.temporal.refuse()?;
     let manifest = flags.manifest.load()?;
     let mut spec = manifest.agent(&args.agent)?.clone();
     spec.model = args.model.over(spec.model);

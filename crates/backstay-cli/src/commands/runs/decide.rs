@@ -3,10 +3,11 @@
 use backstay::agent::PendingCall;
 use backstay::model::JsonObject;
 use backstay::store::StoredRun;
-use backstay::{Decision, Error, ErrorCode, Result, Store};
+use backstay::{Decision, Error, ErrorCode, Result};
 use serde_json::Value;
 
 use crate::commands::run::approval::person;
+use crate::temporal::Keeper;
 
 #[derive(Debug, clap::Args)]
 struct Target {
@@ -95,7 +96,7 @@ impl Ruling {
     }
 
     /// Gives the calls that it decided.
-    pub async fn record(&self, store: &Store) -> Result<Vec<PendingCall>> {
+    pub async fn record(&self, store: &Keeper) -> Result<Vec<PendingCall>> {
         let calls = self.calls_of(&super::find(store, self.run_id()).await?)?;
         for call in &calls {
             store.decide(self.run_id(), &call.id, self.decision.clone(), &self.by()).await?;

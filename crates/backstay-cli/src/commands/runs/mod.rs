@@ -7,12 +7,13 @@ mod view;
 use std::time::Duration;
 
 use backstay::store::{RunFilter, StoredRun, StoredStatus};
-use backstay::{Error, ErrorCode, Result, Store};
+use backstay::{Error, ErrorCode, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::console::Console;
 use crate::failure::Outcome;
-use crate::storage::{Presence, StoreFlags};
+use crate::storage::StoreFlags;
+use crate::temporal::Keeper;
 use decide::{Approve, Deny, Resolve, Ruling};
 
 /// Several of the owner's looks for a request to cancel.
@@ -73,11 +74,11 @@ struct List {
 }
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
-    let (flags, store) = (&args.store, args.store.open_existing().await?);
+    let (flags, store) = (&args.store, Keeper::open(&args.store).await?);
     let decide = async |ruling: Ruling| {
         let decided = ruling.record(&store).await?;
         let run = find(&store, ruling.run_id()).await?;
-        view::decided(&ruling, &decided, &run, Presence::is_served(&store), flags, console)
+        view::decided(&ruling, &decided, &run, store.is_served().await, flags, console)
     };
     match args.action {
         Action::List(list) => {
@@ -106,13 +107,13 @@ impl List {
     }
 }
 
-async fn find(store: &Store, id: &str) -> Result<StoredRun> {
+async fn find(store: &Keeper, id: &str) -> Result<StoredRun> {
     let missing = || Error::new(ErrorCode::InvalidRequest, format!("there is no run `{id}` in this store"));
     store.run(id).await?.ok_or_else(missing)
 }
 
 /// Gives the run's status once its owner has had time to stop it.
-async fn cancel(store: &Store, id: &str) -> Result<StoredStatus> {
+async fn cancel(store: &Keeper, id: &str) -> Result<StoredStatus> {
     store.cancel(id).await?;
     let limit = tokio::time::Instant::now() + STOP_WAIT;
     loop {

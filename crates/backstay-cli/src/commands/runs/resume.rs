@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use backstay::Result;
 use backstay::agent::AgentBuilder;
-use backstay::{Result, Store};
 
 use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};
@@ -14,6 +14,7 @@ use crate::manifest::Assembly;
 use crate::settings::{Set, apply_bounds};
 use crate::signal;
 use crate::storage::StoreFlags;
+use crate::temporal::Keeper;
 use crate::variables::Variables;
 
 #[derive(Debug, clap::Args)]
@@ -31,14 +32,26 @@ pub struct Args {
     bounds: BoundFlags,
 }
 
-pub async fn run(args: Args, store: &Store, flags: &StoreFlags, console: &Console) -> Outcome {
+pub async fn run(args: Args, store: &Keeper, flags: &StoreFlags, console: &Console) -> Outcome {
     let (started, id) = (Instant::now(), args.id.clone());
     let driven = resume(args, store, flags, console).await.map_err(|error| report::failed(error, Some(id)))?;
     conclude(driven, started, flags, console)
 }
 
-async fn resume(args: Args, store: &Store, flags: &StoreFlags, console: &Console) -> Result<Driven> {
-    let stored = super::find(store, &args.id).await?;
+#[cfg_attr(not(feature = "temporal"), expect(clippy::infallible_destructuring_match))]
+async fn resume(args: Args, keeper: &Keeper, flags: &StoreFlags, console: &Console) -> Result<Driven> {
+    let store = match keeper {
+        Keeper::Store(store) => store,
+        #[cfg(feature = "temporal")]
+        Keeper::Fleet(fleet) => {
+            let bounds = crate::settings::Bounds::from(args.bounds);
+            if args.max_steps.is_some() || bounds.max_retries.is_some() || !bounds.timeouts.is_empty() {
+                return Err(crate::failure::configuration("with --temporal, change limits in the workers' manifest"));
+            }
+            return crate::temporal::follow(fleet, &args.id, fleet.resume(&args.id), console).await;
+        }
+    };
+    let stored = super::find(keeper, &args.id).await?;
     let manifest = flags.manifest.load()?;
     let (name, spec) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
     let has_schema = stored.log.records().iter().any(|record| record.body.output_schema.is_some());

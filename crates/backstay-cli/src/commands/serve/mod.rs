@@ -6,6 +6,8 @@ mod narration;
 mod release;
 mod service;
 mod signals;
+#[cfg(feature = "temporal")]
+mod worker;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
@@ -52,6 +54,10 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
 }
 
 async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
+    #[cfg(feature = "temporal")]
+    if args.store.temporal.temporal.is_some() {
+        return worker::serve(args, log, console).await;
+    }
     let mut signals = Signals::watch()?;
     let manifest = args.store.manifest.load()?;
     let listener = listen(args.listen.as_deref(), log).await?;

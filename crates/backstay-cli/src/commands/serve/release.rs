@@ -13,6 +13,7 @@ use super::log::Log;
 use super::narration;
 use crate::console::Console;
 use crate::manifest::{Assembly, Manifest, in_section};
+use crate::settings::Set;
 use crate::variables::Variables;
 
 pub struct Release {
@@ -27,9 +28,9 @@ pub struct Release {
 
 impl Release {
     /// Does all that a bad manifest can fail at, and changes nothing in the store.
-    pub async fn build(manifest: &Manifest, store: &Store, hooks: &Hooks, log: &Log) -> Result<Self> {
+    pub async fn build(manifest: &Manifest, store: Option<&Store>, hooks: &Hooks, log: &Log) -> Result<Self> {
         let (console, variables, unused) = (Console::new(true, true), Variables::default(), CancellationToken::new());
-        let mut assembly = Assembly::new(manifest, &console, &variables).with_store(store);
+        let mut assembly = Assembly::new(manifest, &console, &variables).set(store, Assembly::with_store);
         let in_use = Arc::new(unused.clone().drop_guard());
         // A hook lives as long as the last clone of its agent.
         let observed = |log: Option<Log>| {

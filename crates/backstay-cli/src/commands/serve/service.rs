@@ -103,7 +103,7 @@ impl Service {
     }
 
     async fn build(&self, manifest: &Manifest) -> Result<Release> {
-        let mut release = Release::build(manifest, &self.store, &self.hooks, &self.log).await?;
+        let mut release = Release::build(manifest, Some(&self.store), &self.hooks, &self.log).await?;
         let (servers, unused, ended) =
             (std::mem::take(&mut release.servers), release.unused.clone(), self.ended.clone());
         let mut tasks = self.tasks.borrow_mut();
