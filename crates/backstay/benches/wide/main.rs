@@ -36,6 +36,7 @@ async fn main() -> Result<()> {
     bench.run("tools/arguments", "items", 100, tools::arguments).await?;
     bench.run("tools/parallel", "calls", 50, tools::parallel).await?;
     bench.run("tools/dependent_parallel", "calls", 50, tools::dependent_parallel).await?;
+    bench.run("tools/dependent_waves", "calls", 50, tools::dependent_waves).await?;
     bench.run("tools/dependent_steps", "steps", 100, tools::dependent_steps).await?;
     bench.run("toolbox/build", "tools", 200, tools::build).await?;
     bench.run("toolbox/step", "tools", 200, calls::offering).await?;

@@ -46,6 +46,12 @@ pub async fn dependent_parallel(meter: &Meter, calls: usize) -> Result<f64> {
     time_run(meter, calling([step]).tools(dependent_tools()), calls).await
 }
 
+/// Two steps: each call of the second takes the result of one in the first.
+pub async fn dependent_waves(meter: &Meter, calls: usize) -> Result<f64> {
+    let steps = [look_up, refund].map(|call| (0..calls / 2).map(call).collect());
+    time_run(meter, calling(steps).tools(dependent_tools()), calls).await
+}
+
 /// Each step of the second half takes a result from half a run before.
 pub async fn dependent_steps(meter: &Meter, steps: usize) -> Result<f64> {
     let calls = (0..steps / 2).map(look_up).chain((0..steps / 2).map(refund));
@@ -58,7 +64,7 @@ pub async fn build(meter: &Meter, tools: usize) -> Result<f64> {
     meter.time(async || Ok(client.agent("model").tools((0..tools).map(numbered_tool)).build().map(drop)?)).await
 }
 
-pub fn look_up(order: usize) -> (&'static str, Value) {
+fn look_up(order: usize) -> (&'static str, Value) {
     ("tool_0", json!({"order": order}))
 }
 

@@ -123,6 +123,11 @@ impl Message {
         self
     }
 
+    /// Whether one is a clone of the other, and neither has been edited since.
+    pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Who speaks.
     pub fn role(&self) -> Role {
         self.0.role

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::prompt::Prompt;
 use super::{Entry, Limits, Record, RunLog, TimedEvent, ToolFacts};
 use crate::agent::answer::AnswerFormat;
 use crate::agent::event::Listeners;
@@ -39,6 +40,7 @@ pub(super) struct Stretch {
     /// The tool call of the outer run, if this is a sub-agent's.
     pub(super) caller: Option<ToolContext>,
     pub(super) observer: Observer,
+    pub(super) prompt: Prompt,
     /// The events of the model call in flight.
     call_events: Arc<Mutex<Vec<TimedEvent>>>,
     /// The run has failed before, and this stretch is its next try.
@@ -99,6 +101,7 @@ impl Executor {
             streams: options.streams,
             restarts: options.restarts,
             caller: options.caller.clone(),
+            prompt: Prompt::default(),
             run_id,
             call_events,
             reopens,

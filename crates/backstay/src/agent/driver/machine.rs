@@ -58,17 +58,15 @@ impl Machine {
 
     /// What to do now. It stays the same until the next entry.
     pub fn next(&self) -> Action {
-        let running = self.running().count();
-        match self.ending {
-            Some(Ending::Succeeded) => return Action::Rest(RunStatus::Succeeded),
-            Some(Ending::Failed) if running > 0 => return Action::CancelTools,
-            Some(Ending::Failed) => return Action::Rest(RunStatus::Failed),
-            None if self.suspended_until.is_some() => return Action::Rest(RunStatus::Waiting),
-            None => {}
+        match self.status() {
+            RunStatus::Running if self.ending.is_some() => return Action::CancelTools,
+            RunStatus::Running => {}
+            rest => return Action::Rest(rest),
         }
         if let Some(failure) = self.failure() {
             return Action::Fail(failure);
         }
+        let running = self.running().count();
         let has_slot = running < self.limits.max_concurrent_tools;
         match self.calls.iter().enumerate().find_map(|(position, call)| self.action_for(position, call, has_slot)) {
             Some(action) => action,
@@ -80,7 +78,12 @@ impl Machine {
 
     /// Where the run stands.
     pub fn status(&self) -> RunStatus {
-        if let Action::Rest(status) = self.next() { status } else { RunStatus::Running }
+        match self.ending {
+            Some(Ending::Succeeded) => RunStatus::Succeeded,
+            Some(Ending::Failed) if self.running().next().is_none() => RunStatus::Failed,
+            None if self.suspended_until.is_some() => RunStatus::Waiting,
+            _ => RunStatus::Running,
+        }
     }
 
     /// The model calls that have been completed.
@@ -160,13 +163,15 @@ impl Machine {
 
     fn failure(&self) -> Option<Failure> {
         let failed = |call: &Call| matches!(call.state, State::Done(CallOutcome::Failed | CallOutcome::Unknown));
-        if let Some(call) = self.positions(failed).next().filter(|_| self.limits.fail_fast) {
+        if self.limits.fail_fast
+            && let Some(call) = self.positions(failed).next()
+        {
             return Some(Failure::Tool(call));
         }
         if self.malformed_in_a_row > self.limits.max_retries || self.misfits > self.limits.max_repairs {
             return Some(Failure::BadReply);
         }
-        if let Some(call) = self.positions(|call| self.repeats.is_one_too_many(call)).next() {
+        if let Some(call) = self.repeats.one_too_many(&self.calls) {
             return Some(Failure::Repeated(call));
         }
         // The tools of the last step do not run: no model would read their results.

@@ -16,6 +16,7 @@ mod local;
 mod log;
 mod machine;
 mod model_step;
+mod prompt;
 mod record;
 mod repeats;
 mod tool_result;

@@ -59,24 +59,23 @@ impl Executor {
     fn request(&self, log: &RunLog) -> Result<ChatRequest> {
         let (stretch, agent) = (&self.0, &self.0.agent.0);
         stretch.meter.check()?;
-        let mut messages = Vec::with_capacity(log.transcript().len() + 2);
-        messages.extend(agent.instructions.clone());
+        let mut preamble: Vec<_> = agent.instructions.iter().cloned().collect();
         let mut settings = Arc::clone(&agent.settings);
         if let Some(format) = &stretch.format {
             // Some servers cannot call a tool while a schema is enforced. So with tools it is only asked for in words,
             // until an answer misses it.
             let has_tools = !agent.tools.specs.is_empty();
-            messages.extend(has_tools.then(|| format.instruction.clone()));
+            preamble.extend(has_tools.then(|| format.instruction.clone()));
             if !has_tools || log.machine().is_repairing() {
                 let settings = Arc::make_mut(&mut settings);
                 settings.output_schema = Some(Arc::clone(&format.schema));
                 settings.tool_choice = has_tools.then_some(ToolChoice::None);
             }
         }
-        messages.extend(log.trimmed().view(log.transcript()).cloned());
+        let [trimmed, rest] = log.trimmed().view(log.transcript());
         let mut request = ChatRequest {
             model: Arc::clone(&agent.model),
-            messages: Arc::new(messages),
+            messages: stretch.prompt.of(&[&preamble, trimmed, rest]),
             tools: Arc::clone(&agent.tools.specs),
             settings,
             control: Control {
@@ -187,7 +186,8 @@ impl Executor {
         };
         let (mut after, mut can_run) = (Vec::new(), true);
         for link in &tool.links {
-            let agrees = |other: &ToolCall| upstream::agrees(link, &call.arguments, &other.name, &other.arguments);
+            let agreement = upstream::agreement(link, &call.arguments);
+            let agrees = |other: &ToolCall| agreement(&other.name, &other.arguments);
             let before = after.len();
             after.extend(reply.iter().enumerate().filter(|(_, other)| agrees(other)).map(|(position, _)| position));
             can_run &= after.len() > before || upstream::is_met_earlier(log, link, &call.arguments);

@@ -33,8 +33,9 @@ impl Repeats {
         self.failures(call) == MOST_FAILURES - 1
     }
 
-    pub(super) fn is_one_too_many(&self, call: &Call) -> bool {
-        self.failures(call) >= MOST_FAILURES
+    /// The first of these calls that has failed too often to be made again.
+    pub(super) fn one_too_many(&self, step: &[Call]) -> Option<usize> {
+        if self.0.is_empty() { None } else { step.iter().position(|call| self.failures(call) >= MOST_FAILURES) }
     }
 
     fn failures(&self, call: &Call) -> u32 {

@@ -28,9 +28,9 @@ impl Trimmed {
         Self { start: transcript.iter().map(shorten).collect(), results }
     }
 
-    /// The transcript as the model is sent it.
-    pub(super) fn view<'a>(&'a self, transcript: &'a [Message]) -> impl Iterator<Item = &'a Message> {
-        self.start.iter().chain(transcript.iter().skip(self.start.len()))
+    /// The transcript as the model is sent it, in two pieces.
+    pub(super) fn view<'a>(&'a self, transcript: &'a [Message]) -> [&'a [Message]; 2] {
+        [&self.start, transcript.get(self.start.len()..).unwrap_or_default()]
     }
 
     pub(super) fn truncate(&mut self, messages: usize) {

@@ -19,10 +19,11 @@ struct Candidate<'a> {
     result: Option<&'a ToolResult>,
 }
 
-/// Whether `upstream` is a call that `arguments` may take the result of.
-pub(super) fn agrees(link: &Link, arguments: &Value, upstream: &str, theirs: &Value) -> bool {
+/// Tells, from a call's tool and arguments, whether `arguments` may take its result.
+pub(super) fn agreement<'a>(link: &'a Link, arguments: &Value) -> impl Fn(&str, &Value) -> bool + use<'a> {
     let digest = |arguments: &Value, name: &str| Digest::of(arguments.get(name).unwrap_or(&Value::Null));
-    upstream == link.upstream && link.pairs.iter().all(|(own, other)| digest(arguments, own) == digest(theirs, other))
+    let wanted: Vec<_> = link.pairs.iter().map(|(own, other)| (other, digest(arguments, own))).collect();
+    move |tool, theirs| tool == link.upstream && wanted.iter().all(|&(name, own)| digest(theirs, name) == own)
 }
 
 /// Whether an earlier reply has a call that `link` can use.
@@ -38,9 +39,9 @@ pub(super) fn resolve(
     arguments: &Value,
 ) -> Result<Option<Value>, ToolError> {
     let reply_at = log.reply_at();
-    let agreeing = log.open_calls().iter().enumerate();
+    let (agreeing, agrees) = (log.open_calls().iter().enumerate(), agreement(link, arguments));
     let mut candidates: Vec<Candidate<'_>> = agreeing
-        .filter(|(_, open)| agrees(link, arguments, &open.call.name, &open.call.arguments))
+        .filter(|(_, open)| agrees(&open.call.name, &open.call.arguments))
         .map(|(position, open)| {
             let result = open.result.as_ref().and_then(|message| message.tool_results().next());
             Candidate { reply_at, position, arguments: &open.call.arguments, result }
@@ -80,6 +81,7 @@ pub(super) fn is_json(text: &str) -> bool {
 
 /// The agreeing calls of the latest reply in `transcript` that has any.
 fn earlier<'a>(transcript: &'a [Message], link: &Link, arguments: &Value) -> Vec<Candidate<'a>> {
+    let agrees = agreement(link, arguments);
     let candidates_in = |(reply_at, reply): (usize, &'a Message)| {
         let results = || transcript.iter().skip(reply_at + 1).take_while(|message| message.role() == Role::Tool);
         let candidate = |(position, call): (usize, &'a ToolCall)| {
@@ -90,10 +92,21 @@ fn earlier<'a>(transcript: &'a [Message], link: &Link, arguments: &Value) -> Vec
             let arguments = result.and_then(|result| result.edited_arguments.as_deref()).unwrap_or(&call.arguments);
             Candidate { reply_at, position, arguments, result }
         };
-        let calls = reply.tool_calls().enumerate().filter(|(_, call)| call.name == link.upstream);
-        calls.map(candidate).filter(|found| agrees(link, arguments, &link.upstream, found.arguments)).collect()
+        // Finding a call's result takes a search, so only the calls that may agree get one.
+        let has_edits = results().flat_map(Message::tool_results).any(|result| result.edited_arguments.is_some());
+        let may_agree = |call: &ToolCall| has_edits || agrees(&call.name, &call.arguments);
+        let calls = reply.tool_calls().enumerate().filter(|(_, call)| call.name == link.upstream && may_agree(call));
+        calls.map(candidate).filter(|found| agrees(&link.upstream, found.arguments)).collect()
     };
-    transcript.iter().enumerate().rev().map(candidates_in).find(|found: &Vec<_>| !found.is_empty()).unwrap_or_default()
+    let calls_upstream = |(_, message): &(usize, &Message)| message.tool_calls().any(|call| call.name == link.upstream);
+    transcript
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(calls_upstream)
+        .map(candidates_in)
+        .find(|found: &Vec<_>| !found.is_empty())
+        .unwrap_or_default()
 }
 
 fn chosen<'a, 'b>(
