@@ -78,6 +78,12 @@ fn build(feature: &str) -> PathBuf {
     let arguments = ["build", "--release", "--no-default-features", "--message-format=json-render-diagnostics"];
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(arguments).args(["--manifest-path", manifest, "--features", feature]).stderr(Stdio::inherit());
+    // `cargo run` sets these for this program, and a build script that watches them would start over.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
     let output = cargo.output().unwrap();
     assert!(output.status.success(), "cannot build with the feature {feature}");
     let mut messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
