@@ -99,7 +99,8 @@ impl Redactor {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for spelling in self.spellings.iter().map(Secret::expose) {
-            if text.contains(spelling) {
+            // Most texts are too short to be worth setting a search up for.
+            if text.len() >= spelling.len() && memchr::memmem::find(text.as_bytes(), spelling.as_bytes()).is_some() {
                 text = Cow::Owned(text.replace(spelling, REDACTED));
             }
         }

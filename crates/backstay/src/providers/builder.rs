@@ -160,6 +160,7 @@ impl<C> Http<C> {
         let key_header = self.key_header(&key, &endpoint)?;
         let name = self.name.unwrap_or_else(|| self.preset.name.into());
         Ok(HttpProvider {
+            spare: Default::default(),
             codec: Arc::new(Codec::new(self.preset.protocol, name, self.server)),
             credentials: Credentials::new(key, key_header, advice, endpoint.redactor.clone())?,
             prices: Prices::new(self.prices, self.preset.priced_as)?,

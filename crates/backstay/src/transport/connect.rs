@@ -117,7 +117,7 @@ impl Connections {
     pub(super) async fn execute(
         &self,
         mut request: Request,
-        body: Vec<u8>,
+        body: bytes::Bytes,
         connect: EffectiveBound,
     ) -> Result<Response> {
         let asked = self.may_follow_redirects.then(|| request.url().clone());

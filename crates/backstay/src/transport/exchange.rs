@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use reqwest::Response;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderName};
 
 use super::HttpProvider;
 use crate::call::{Attempt, ChatResponse};
@@ -75,7 +75,7 @@ impl HttpProvider {
         let posted = async {
             let mut request = self.endpoint.post(path)?;
             exchange.passing_key = self.credentials.sign(request.headers_mut(), attempt.api_key.as_ref()).await?;
-            self.http.execute(request, body, attempt.connect_timeout).await
+            self.http.execute(request, self.spare.lend(body), attempt.connect_timeout).await
         };
         let mut response = match posted.await {
             Ok(response) => response,
@@ -106,8 +106,13 @@ impl HttpProvider {
 }
 
 fn request_id(headers: &HeaderMap) -> Option<String> {
-    let names = ["x-request-id", "request-id", "mistral-correlation-id", "apim-request-id"];
-    names.iter().find_map(|name| headers.get(*name)?.to_str().ok()).map(str::to_owned)
+    static NAMES: [HeaderName; 4] = [
+        HeaderName::from_static("x-request-id"),
+        HeaderName::from_static("request-id"),
+        HeaderName::from_static("mistral-correlation-id"),
+        HeaderName::from_static("apim-request-id"),
+    ];
+    NAMES.iter().find_map(|name| headers.get(name)?.to_str().ok()).map(str::to_owned)
 }
 
 /// The whole body, unless it is larger than `limit`.

@@ -6,6 +6,7 @@ mod endpoint;
 mod events;
 mod exchange;
 mod prices;
+mod spare;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use exchange::{Exchange, read_whole};
 use futures_util::future::BoxFuture;
 pub use prices::Price;
 pub(crate) use prices::Prices;
+use spare::SpareBuffer;
 
 use crate::call::{Attempt, ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, Provider, ProviderStream};
 use crate::error::Result;
@@ -33,6 +35,7 @@ pub(crate) struct HttpProvider {
     pub(crate) credentials: Credentials,
     pub(crate) http: connect::Connections,
     pub(crate) prices: Prices,
+    pub(crate) spare: SpareBuffer,
 }
 
 impl HttpProvider {
@@ -44,7 +47,7 @@ impl HttpProvider {
     ) -> Result<(reqwest::Response, Exchange)> {
         let path = self.codec.path(request.model(), stream);
         let send = |body| self.send(&path, body, attempt, &request.control.redactor);
-        match send(self.codec.encode(request, stream)?).await {
+        match send(self.codec.encode_into(self.spare.take(), request, stream)?).await {
             Err(error) => match self.codec.corrected(request, &error) {
                 Some(request) => Box::pin(send(self.codec.encode(&request, stream)?)).await,
                 None => Err(error),

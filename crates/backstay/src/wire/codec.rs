@@ -45,6 +45,11 @@ impl Codec {
 
     /// The body of a chat request.
     pub(crate) fn encode(&self, request: &ChatRequest, stream: bool) -> Result<Vec<u8>> {
+        self.encode_into(Vec::new(), request, stream)
+    }
+
+    /// The same, in place of what `buffer` holds.
+    pub(crate) fn encode_into(&self, buffer: Vec<u8>, request: &ChatRequest, stream: bool) -> Result<Vec<u8>> {
         let dialect = self.protocol.dialect();
         let mut turns = history::arrange(request.messages(), &self.provider, request.model())?;
         let mut options = self.options(Some(&request.settings().provider_options)).unwrap_or_default();
@@ -83,7 +88,7 @@ impl Codec {
         let own_tools = own_tools.as_deref().map_or(&[][..], Vec::as_slice);
         // Forty bytes hold what any protocol puts around a message.
         let size: usize = messages.iter().map(|message| message.json.len() + 40).sum();
-        let mut out = Writer::with_capacity(start.len() + own_tools.len() + size + 128);
+        let mut out = Writer::reusing(buffer, start.len() + own_tools.len() + size + 128);
         out.raw(start);
         if has_tools {
             out.next().raw(r#""tools":["#).raw(own_tools);

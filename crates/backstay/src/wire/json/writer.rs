@@ -14,6 +14,12 @@ impl Writer {
         Self(Vec::with_capacity(bytes))
     }
 
+    pub(in crate::wire) fn reusing(mut buffer: Vec<u8>, bytes: usize) -> Self {
+        buffer.clear();
+        buffer.reserve(bytes);
+        Self(buffer)
+    }
+
     pub(in crate::wire) fn into_bytes(self) -> Vec<u8> {
         self.0
     }
