@@ -1,7 +1,7 @@
 //! Runs that are too large for a Temporal payload or history.
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use backstay::model::{Content, File, JsonObject, Part, Role};
 use backstay::testing::{Reply, ScriptedModel};
@@ -49,7 +49,7 @@ async fn five_hundred_steps_with_large_results() {
 #[ignore = "needs Temporal and SeaweedFS"]
 async fn a_five_megabyte_attachment_through_s3() {
     let server = Server::start().await;
-    let (_seaweed, s3) = start_s3(&server).await;
+    let (_seaweed, s3) = eventually("S3 is up", || start_s3(&server)).await;
     let bytes: Vec<u8> = (0..5_000_000_u32).map(|at| (at.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
     let prompt = Message::new(
         Role::User,
@@ -69,9 +69,9 @@ async fn a_five_megabyte_attachment_through_s3() {
     assert!(objects.iter().any(|object| object.size > 5_000_000));
 }
 
-async fn start_s3(server: &Server) -> (Process, AmazonS3) {
-    let folder = server.folder.path().join("seaweed");
-    std::fs::create_dir(&folder).unwrap();
+/// `None` if it does not come up, as when one of its eight ports has been taken meanwhile.
+async fn start_s3(server: &Server) -> Option<(Process, AmazonS3)> {
+    let folder = tempfile::tempdir_in(server.folder.path()).unwrap().keep();
     let mut command = Command::new(program("weed"));
     command.args(["-logtostderr", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
     command.args(["-dir=.", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock"]);
@@ -82,12 +82,22 @@ async fn start_s3(server: &Server) -> (Process, AmazonS3) {
         port
     });
     command.env("AWS_ACCESS_KEY_ID", "tester").env("AWS_SECRET_ACCESS_KEY", "tester-secret");
-    let process = Process(command.current_dir(&folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let log = std::fs::File::create(folder.join("log")).unwrap();
+    let mut process = Process(command.current_dir(&folder).stdout(Stdio::null()).stderr(log).spawn().unwrap());
 
     let s3 = AmazonS3Builder::new().with_endpoint(format!("http://127.0.0.1:{}", ports[3])).with_allow_http(true);
     let s3 = s3.with_access_key_id("tester").with_secret_access_key("tester-secret").with_bucket_name("fleet");
     let s3 = s3.build().unwrap();
     // SeaweedFS makes a bucket at an administrator's first write.
-    eventually("S3 is up", || async { s3.put(&"probe".into(), vec![0; 100_000].into()).await.ok() }).await;
-    (process, s3)
+    let (began, probe) = (Instant::now(), "probe".into());
+    while process.0.try_wait().unwrap().is_none() && began.elapsed() < Duration::from_secs(75) {
+        if let Ok(Ok(_)) = tokio::time::timeout(Duration::from_secs(10), s3.put(&probe, vec![0; 100_000].into())).await
+        {
+            return Some((process, s3));
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+    let log = std::fs::read_to_string(folder.join("log")).unwrap();
+    eprintln!("SeaweedFS did not come up: {:#?}", log.lines().rev().take(10).collect::<Vec<_>>());
+    None
 }
