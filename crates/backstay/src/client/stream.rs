@@ -23,9 +23,16 @@ impl Client {
         self.stream_until(request, None).await
     }
 
-    pub(super) async fn stream_until(&self, request: ChatRequest, total: Option<Deadline>) -> Result<ChatStream> {
-        let call = Call::chat(self, &request, total)?;
-        Ok(ChatStream(State::Open(open(call, request).await?)))
+    pub(super) fn stream_until(
+        &self,
+        request: ChatRequest,
+        total: Option<Deadline>,
+    ) -> BoxFuture<'_, Result<ChatStream>> {
+        // Boxed, or the caller's future would keep room for the opening for as long as it reads the stream.
+        Box::pin(async move {
+            let call = Call::chat(self, &request, total)?;
+            Ok(ChatStream(State::Open(open(call, request).await?)))
+        })
     }
 }
 
@@ -43,7 +50,8 @@ struct Open {
     // First, so that the connection is closed before its slot is given to another call.
     reading: Reading,
     call: Option<Call>,
-    request: ChatRequest,
+    /// Kept only while the reply may still start over.
+    request: Option<Box<ChatRequest>>,
 }
 
 async fn open(mut call: Call, request: ChatRequest) -> Result<Box<Open>> {
@@ -53,7 +61,11 @@ async fn open(mut call: Call, request: ChatRequest) -> Result<Box<Open>> {
         let work = async { call.provider().stream(&routed, &attempt).await };
         match call.perform("the provider did not begin to answer", work).await {
             Ok(events) => {
-                return Ok(Box::new(Open { reading: Reading::new(&call, events), call: Some(call), request }));
+                return Ok(Box::new(Open {
+                    reading: Reading::new(&call, events),
+                    call: Some(call),
+                    request: Some(Box::new(request)),
+                }));
             }
             Err(error) => call.recover(error, Next::AsClassified)?,
         };
@@ -92,12 +104,12 @@ impl Open {
             Err(error) => (self.reading.explain(error), Next::AsClassified),
         };
         let delivered = self.reading.delivered;
-        match call.recover(error, if delivered && !self.request.control.restarts { Next::Stop } else { next }) {
-            Ok(error) => {
-                let reopening = Box::pin(open(call, self.request.clone()));
-                (State::Opening(reopening), delivered.then_some(StreamEvent::Restarted { error }))
+        let request = self.request.take().filter(|request| !delivered || request.control.restarts);
+        match (call.recover(error, if request.is_some() { next } else { Next::Stop }), request) {
+            (Ok(error), Some(request)) => {
+                (State::Opening(Box::pin(open(call, *request))), delivered.then_some(StreamEvent::Restarted { error }))
             }
-            Err(error) => (State::Closing([Err(error)].into()), None),
+            (Ok(error) | Err(error), _) => (State::Closing([Err(error)].into()), None),
         }
     }
 }
@@ -117,10 +129,13 @@ impl Stream for ChatStream {
         loop {
             match &mut self.0 {
                 State::Open(open) => {
-                    let Open { reading, call: Some(call), .. } = &mut **open else { return Poll::Ready(None) };
+                    let Open { reading, call: Some(call), request } = &mut **open else { return Poll::Ready(None) };
                     let (state, notice) = match ready!(reading.poll_event(call, cx)) {
                         last @ (Ok(StreamEvent::Done { .. }) | Err(_)) => open.conclude(last),
-                        event => return Poll::Ready(Some(event)),
+                        event => {
+                            request.take_if(|request| reading.delivered && !request.control.restarts);
+                            return Poll::Ready(Some(event));
+                        }
                     };
                     self.0 = state;
                     if notice.is_some() {

@@ -9,13 +9,16 @@ pub(super) const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
 
 /// The value in force of every [`Bound`], and where it came from.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Timeouts([Option<(Duration, BoundSource)>; Bound::ALL.len()]);
+pub struct Timeouts {
+    // Apart, so that nothing is lost to padding: every call in flight holds several of these.
+    nanos: [u64; Bound::ALL.len()],
+    sources: [Option<BoundSource>; Bound::ALL.len()],
+}
 
 impl Timeouts {
     /// One bound.
     pub fn get(&self, name: Bound) -> EffectiveBound {
-        let set = self.0.get(name as usize).copied().flatten();
-        let (value, source) = set.unwrap_or((name.default_value(), BoundSource::Default));
+        let (value, source) = self.setting(name).unwrap_or((name.default_value(), BoundSource::Default));
         EffectiveBound { name, value, source }
     }
 
@@ -26,10 +29,23 @@ impl Timeouts {
 
     /// These bounds, with those that a nearer layer sets replaced.
     pub(crate) fn under(mut self, nearer: &Overrides) -> Self {
-        for (own, nearer) in self.0.iter_mut().zip(nearer.timeouts.0) {
-            *own = nearer.or(*own);
+        for &name in Bound::ALL {
+            if let Some((value, source)) = nearer.timeouts.setting(name) {
+                self.set(name, value, source);
+            }
         }
         self
+    }
+
+    fn setting(&self, name: Bound) -> Option<(Duration, BoundSource)> {
+        let source = (*self.sources.get(name as usize)?)?;
+        Some((Duration::from_nanos(*self.nanos.get(name as usize)?), source))
+    }
+
+    fn set(&mut self, name: Bound, value: Duration, source: BoundSource) {
+        if let Some((nanos, from)) = self.nanos.get_mut(name as usize).zip(self.sources.get_mut(name as usize)) {
+            (*nanos, *from) = (u64::try_from(value.min(LONGEST).as_nanos()).unwrap_or(u64::MAX), Some(source));
+        }
     }
 }
 
@@ -48,9 +64,7 @@ pub(crate) struct Overrides {
 
 impl Overrides {
     pub(crate) fn set(&mut self, name: Bound, value: Duration, source: BoundSource) {
-        if let Some(slot) = self.timeouts.0.get_mut(name as usize) {
-            *slot = Some((value.min(LONGEST), source));
-        }
+        self.timeouts.set(name, value, source);
     }
 
     pub(crate) fn under(self, nearer: &Self) -> Self {

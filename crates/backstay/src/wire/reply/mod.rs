@@ -55,7 +55,7 @@ pub(super) enum State {
 
 impl Reply {
     pub(super) fn streamed() -> Self {
-        Self { events: Some(VecDeque::new()), ..Self::default() }
+        Self { events: Some(VecDeque::with_capacity(1)), ..Self::default() }
     }
 
     pub(super) fn start(&mut self) {
@@ -104,6 +104,8 @@ impl Reply {
 
     pub(super) fn open(&mut self, kind: Kind) -> Decoded<usize> {
         self.charge(size_of::<Block>())?;
+        // Most replies have one block, and thousands may be open at once.
+        self.blocks.reserve_exact(self.blocks.is_empty().into());
         self.blocks.push(Block { kind, text: String::new(), state: JsonObject::new(), closed: false });
         Ok(self.blocks.len() - 1)
     }
