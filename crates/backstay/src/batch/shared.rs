@@ -120,7 +120,7 @@ impl Shared {
     fn is_stopping(&self) -> bool {
         let agent = &self.batch.agent;
         #[cfg(feature = "store")]
-        if agent.store().is_some_and(crate::Store::is_shutting_down) {
+        if agent.store().is_some_and(crate::store::Store::is_shutting_down) {
             return true;
         }
         self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)

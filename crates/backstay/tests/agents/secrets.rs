@@ -52,7 +52,10 @@ fn echoing_tools(seen: &Seen) -> [Tool; 5] {
 async fn echo_everywhere() {
     let log = Written::default();
     let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_span_events(FmtSpan::FULL);
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::TRACE)
+        .with_span_events(FmtSpan::FULL);
     subscriber.with_writer(move || writer.clone()).init();
     for (provider, streams) in PROTOCOLS.into_iter().flat_map(|provider| [(provider, false), (provider, true)]) {
         let refusal = |status| {

@@ -76,7 +76,8 @@ impl std::io::Write for Log {
 async fn a_span_has_content_only_if_asked() {
     let (log, model) = (Log::default(), ScriptedModel::from_fn(|_| Reply::text("the answer")));
     let writer = log.clone();
-    let subscriber = tracing_subscriber::fmt().with_writer(move || writer.clone()).with_span_events(FmtSpan::CLOSE);
+    let subscriber =
+        tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).with_span_events(FmtSpan::CLOSE);
     // With one dispatcher only, a test on another thread could switch the span off for all threads.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _guard = tracing::subscriber::set_default(subscriber.finish());

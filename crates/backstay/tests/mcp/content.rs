@@ -97,7 +97,7 @@ async fn private_data_and_credentials_reach_no_result_and_no_log() {
     // Global, so that it would hear any thread.
     let log = tempfile::NamedTempFile::new().unwrap();
     let writer = std::sync::Arc::new(log.reopen().unwrap());
-    tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE).with_writer(writer).init();
+    tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::TRACE).with_writer(writer).init();
 
     let shell =
         ShellServer::new(r#"call() { if asks '"die"'; then echo "$API_KEY $line" >&2; exit 1; fi; say "$API_KEY"; }"#);

@@ -59,7 +59,11 @@ async fn a_failure_with_no_on_error_is_logged() {
     let (rig, log) = (Rig::new(), Log::default());
     let writer = log.clone();
     // A subscriber for one thread can miss a call site that another test's thread reaches first.
-    tracing_subscriber::fmt().with_max_level(tracing::Level::ERROR).with_writer(move || writer.clone()).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_max_level(tracing::Level::ERROR)
+        .with_writer(move || writer.clone())
+        .init();
     rig.scheduler.at(at(1)).name("unwatched").invoke(rig.failing(ErrorCode::AuthFailed)).await.unwrap().wait().await;
     let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
     assert_eq!(

@@ -22,7 +22,8 @@ use drive::{Driven, Driver};
 
 #[derive(Debug, clap::Args)]
 // A worker's manifest says which model its agents ask, and how.
-#[command(mut_arg("temporal", |flag| flag.conflicts_with_all(["ModelFlags", "SamplingFlags", "max_steps"])))]
+// Not global here: clap cannot complete a global flag that conflicts with a group.
+#[command(mut_arg("temporal", |flag| flag.global(false).conflicts_with_all(["ModelFlags", "SamplingFlags", "max_steps"])))]
 pub struct Args {
     /// The agent's name in the manifest
     agent: String,

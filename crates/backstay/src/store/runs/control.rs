@@ -14,7 +14,7 @@ pub(super) const CANCELLED: &str = "cancelled through the store";
 impl Error {
     /// Whether a run with this error in its summary was itself cancelled, as against what started it.
     pub(crate) fn is_cancelled_through_store(&self) -> bool {
-        self.code == crate::ErrorCode::Cancelled && self.message == CANCELLED
+        self.code == crate::error::ErrorCode::Cancelled && self.message == CANCELLED
     }
 }
 

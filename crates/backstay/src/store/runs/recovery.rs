@@ -47,7 +47,7 @@ impl Store {
         Ok(first)
     }
 
-    /// Hands this process's runs over to the next. Model calls and tools in flight get `grace` to finish and be
+    /// Hands this process's runs over to the next. Model calls, tools and fires in flight get `grace` to finish and be
     /// committed, nothing new starts, and each run is released. Their callers get `Cancelled`, but the runs stay
     /// unfinished in the store. A tool that is still running after `grace` is stopped, with an unknown outcome.
     pub async fn shutdown(&self, grace: Duration) -> Result<()> {
