@@ -92,7 +92,7 @@ impl Client {
         let mut all = [(&self.0.endpoint, model)].into_iter().chain(fallbacks);
         match all.find(|(endpoint, model)| endpoint.cost(model, &Usage::new(1, 1)).is_none()) {
             Some((endpoint, model)) => Err(Error::configuration(format!(
-                "a money budget needs a price, and none is known for {model} on {}: use a budget in tokens",
+                "a money budget needs a price, and none is known for {model} on {}: set its `price`, or use a budget in tokens",
                 endpoint.name
             ))),
             None => Ok(()),

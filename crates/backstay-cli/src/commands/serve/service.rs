@@ -94,7 +94,7 @@ impl Service {
             () = hurry => (stop(Duration::ZERO).await, true),
         };
         if hurried || (!grace.is_zero() && began.elapsed() >= grace) {
-            self.log.warn("cut_short", "the grace is over; a tool that was still running has an unknown outcome");
+            self.log.warn("cut_short", "the grace is over; any tool that was still running has an unknown outcome");
         }
         self.hooks.halt().await;
         self.ended.cancel();
