@@ -24,8 +24,14 @@ cargo install --quiet --locked --debug --git "file://$work/repository" --root "$
 expect 'brass compass' "$work/installed/bin/backstay" run \
   --config "$work/repository/examples/quickstart/backstay.toml" scripted 'Where is order 7?'
 
-say "packaging the library"
+say "building each feature alone, and the API's documentation"
 cd "$work/repository"
+for feature in '' batch mcp schedule store testing web; do
+  cargo clippy --quiet -p backstay --features "$feature" -- -D warnings
+done
+RUSTDOCFLAGS='-D warnings' cargo doc --quiet --workspace --all-features --no-deps
+
+say "packaging the library"
 for crate in crates/*; do
   for licence in LICENSE-MIT LICENSE-APACHE; do expect $licence cargo package --list -p "${crate##*/}"; done
 done

@@ -18,6 +18,7 @@ use std::time::Duration;
 pub(crate) use fault::Outcome;
 pub(crate) use lease::{Lease, Owner};
 use readers::Readers;
+#[cfg(feature = "schedule")]
 pub(crate) use runs::delete_run;
 pub use runs::{Activity, Conversation, RunFilter, RunSummary, StoredRun, StoredStatus};
 #[cfg(feature = "web")]
@@ -102,7 +103,6 @@ impl Store {
     }
 
     /// Whether `other` is a clone of this store.
-    #[cfg(feature = "schedule")]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -18,6 +18,7 @@ pub use conversation::Conversation;
 #[cfg(feature = "web")]
 pub(crate) use live::{Draft, Live, Shared};
 pub use query::{RunFilter, RunSummary, StoredRun, StoredStatus};
+#[cfg(feature = "schedule")]
 pub(crate) use rows::delete_run;
 
 use super::Store;
