@@ -1,6 +1,6 @@
 //! Shows what a call is doing while it does it.
 
-use backstay::call::{CallEvent, WaitReason};
+use backstay::call::{CallEvent, Holdup};
 use backstay::model::Origin;
 use backstay::policy::BreakerState;
 use backstay::{Error, StreamEvent};
@@ -20,8 +20,7 @@ impl Console {
                 self.warn(&format!("↪ {} failed with {}; asking {}", name(from), brief(error), name(to)));
             }
             CallEvent::Wait { origin, reason, wait } => {
-                let reason =
-                    if *reason == WaitReason::Paused { "it asked for a pause" } else { "a rate limit is reached" };
+                let reason = if *reason == Holdup::Paused { "it asked for a pause" } else { "a rate limit is reached" };
                 let time = wait.map(|wait| format!(" {}", elapsed(wait))).unwrap_or_default();
                 self.note(&format!("… waiting{time} for {}: {reason}", name(origin)));
             }

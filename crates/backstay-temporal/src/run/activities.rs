@@ -141,7 +141,7 @@ impl RunActivities {
             Work::TimeOut(bound) => Some(Deadline::with_time_left(bound, Duration::ZERO)),
             _ => task.until.map(|until| Deadline::after(retry_bound(Timestamp::now(), until))),
         };
-        deadline.into_iter().fold(run, Run::deadline).executor(log).await
+        Executor::of(&deadline.into_iter().fold(run, Run::deadline), log).await
     }
 }
 

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use backstay::agent::driver::check_run_id;
 use backstay::agent::{Input, Run};
 use backstay::model::Digest;
 use backstay::{Agent, Bound, Budget, Result};
@@ -97,7 +98,7 @@ impl RunRequest {
     }
 
     pub(super) fn question(&self) -> Result<&Question> {
-        Run::check_id(&self.id)?;
+        check_run_id(&self.id)?;
         self.question.as_ref().map_err(Clone::clone)
     }
 }

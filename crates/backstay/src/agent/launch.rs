@@ -16,6 +16,23 @@ use crate::policy::Deadline;
 /// Ids appear in URLs, logs and idempotency keys.
 const LONGEST_ID: usize = 256;
 
+/// Whether a run may have this id.
+pub fn check_run_id(id: &str) -> Result<()> {
+    if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
+        return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
+    }
+    Ok(())
+}
+
+impl Executor {
+    /// The executor for `run`'s next stretch after `log`, for drivers that run elsewhere. With it comes the result of
+    /// looking up the run's secrets: if that failed, the executor is only good for recording the failure.
+    pub async fn of(run: &Run, log: &RunLog) -> Result<(Self, Result<()>)> {
+        run.validate()?;
+        run.gather(log, run.linked_token()).await
+    }
+}
+
 impl Run {
     /// Runs until there is an answer, a failure, or a call that needs a person. Dropping the future cancels the run.
     pub async fn outcome(self) -> Result<Outcome> {
@@ -27,13 +44,6 @@ impl Run {
         // A task outlives a dropped future for long enough to record the cancellation.
         let lost = |error| Err(Error::cancelled().with_source(error));
         tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)
-    }
-
-    /// The executor for the next stretch of `log`, for drivers that run elsewhere. With it comes the result of looking
-    /// up the run's secrets: if that failed, the executor is only good for recording the failure.
-    pub async fn executor(&self, log: &RunLog) -> Result<(Executor, Result<()>)> {
-        self.validate()?;
-        self.gather(log, self.linked_token()).await
     }
 
     /// A token that fires with the run's own, and that may be fired without touching the caller's.
@@ -130,18 +140,10 @@ impl Run {
         outcome
     }
 
-    /// Whether a run may have this id.
-    pub fn check_id(id: &str) -> Result<()> {
-        if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
-            return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
-        }
-        Ok(())
-    }
-
     fn validate(&self) -> Result<()> {
         // A sub-agent's id is its caller's and a little more.
         if self.options.caller.is_none() {
-            Self::check_id(self.run_id())?;
+            check_run_id(self.run_id())?;
         }
         nesting::check("the run's context", &self.options.context)?;
         if let Source::Input(input) = &self.source {

@@ -7,6 +7,7 @@ mod answer;
 mod as_tool;
 mod builder;
 mod definition;
+#[doc(hidden)]
 pub mod driver;
 mod event;
 mod hooks;
@@ -22,10 +23,9 @@ mod suspended;
 
 pub use builder::AgentBuilder;
 pub use definition::{Agent, ContextOverflow, ToolErrorPolicy};
-pub use driver::WaitReason;
 pub use event::AgentEvent;
 pub use outcome::{AgentRun, Outcome};
 pub use run::{Input, Resumable, Run};
 pub use steering::{Progress, Step};
 pub use stream::AgentStream;
-pub use suspended::{Decision, PendingCall, SuspendedRun};
+pub use suspended::{Decision, PendingCall, SuspendedRun, WaitReason};

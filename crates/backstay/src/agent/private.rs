@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::error::Error as StdError;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -13,9 +12,9 @@ use serde_json::Value;
 use super::AgentBuilder;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, Message, Redactor, Secret, ToolResult};
+use crate::policy::BoxError;
 use crate::tool::Toolbox;
 
-type BoxError = Box<dyn StdError + Send + Sync>;
 type Lookup = Arc<dyn Fn(Arc<Value>) -> BoxFuture<'static, Result<Secret, BoxError>> + Send + Sync>;
 
 /// A shorter value, such as a PIN, also occurs by chance. The model was never sent it, so where it turns up in the

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::WaitReason;
 use super::driver::{Record, RunLog};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Message, ToolCall};
@@ -30,6 +29,19 @@ pub struct PendingCall {
     pub call: ToolCall,
     /// Why it waits.
     pub reason: WaitReason,
+}
+
+/// Why a call waits for a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Its tool requires approval.
+    Approval,
+    /// It started, gave no answer, and is not safe to run again.
+    UnknownOutcome,
+    /// Its tool has gone or changed since the model made the call.
+    ToolChanged,
 }
 
 /// What a person says about a [`PendingCall`].

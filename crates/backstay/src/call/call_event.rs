@@ -37,7 +37,7 @@ pub enum CallEvent {
         /// Who is to be asked.
         origin: Origin,
         /// What holds it.
-        reason: WaitReason,
+        reason: Holdup,
         /// For how long, where that is known.
         #[serde(rename = "wait_secs", with = "optional_seconds")]
         wait: Option<Duration>,
@@ -71,7 +71,7 @@ pub enum CallEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum WaitReason {
+pub enum Holdup {
     /// The provider told another caller of this model and key to wait.
     Paused,
     /// The client's own limits on requests, tokens or concurrency.

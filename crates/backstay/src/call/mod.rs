@@ -11,7 +11,7 @@ mod schema;
 mod settings;
 mod size;
 
-pub use call_event::{CallEvent, Operation, WaitReason};
+pub use call_event::{CallEvent, Holdup, Operation};
 pub(crate) use control::{Control, Observer};
 pub use embed::{EmbedRequest, EmbedResponse};
 pub use event::StreamEvent;

@@ -10,6 +10,7 @@ mod usage;
 
 pub(crate) use bound::seconds;
 pub use bound::{Bound, BoundSource, EffectiveBound};
+#[doc(hidden)]
 pub use digest::Digest;
 pub use message::{FinishReason, Message, Origin, Role};
 pub use part::{Content, File, FileSource, JsonObject, Part, ResultStatus, ToolCall, ToolResult};

@@ -10,12 +10,10 @@ use tower_service::Service;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, EffectiveBound, Secret};
-use crate::policy::Timeouts;
+use crate::policy::{BoxError, Timeouts};
 
 /// Under the shortest idle limit of common NATs, which drop a quiet connection without telling either end.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
-
-type BoxError = Box<dyn StdError + Send + Sync>;
 
 tokio::task_local! {
     /// Carries an attempt's bound to the connector, which all attempts share.

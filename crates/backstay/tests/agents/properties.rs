@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstay::agent::driver::{Action, Entry, Machine, Record, RunLog, RunStatus};
+use backstay::agent::driver::{Action, Entry, Executor, Machine, Record, RunLog, RunStatus};
 use backstay::agent::{AgentBuilder, Input, PendingCall, WaitReason};
 use backstay::model::ResultStatus;
 use backstay::testing::Reply;
@@ -143,7 +143,7 @@ async fn stop_anywhere(case: Case) {
 async fn drive(case: &Case) -> (RunLog, Vec<Action>) {
     let agent = case.agent(&Seen::default()).cancellation_token(case.token()).build().unwrap();
     let (mut log, mut actions, mut running) = (RunLog::default(), Vec::new(), FuturesUnordered::new());
-    let (executor, looked_up) = agent.start("go").executor(&log).await.unwrap();
+    let (executor, looked_up) = Executor::of(&agent.start("go"), &log).await.unwrap();
     looked_up.unwrap();
     let stop_tools = CancellationToken::new();
     log.push(executor.start(&Input::from("go")));

@@ -64,16 +64,3 @@ pub enum RunStatus {
     /// It failed or was cancelled.
     Failed,
 }
-
-/// Why a call waits for a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum WaitReason {
-    /// Its tool requires approval.
-    Approval,
-    /// It started, gave no answer, and is not safe to run again.
-    UnknownOutcome,
-    /// Its tool has gone or changed since the model made the call.
-    ToolChanged,
-}

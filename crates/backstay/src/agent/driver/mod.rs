@@ -1,4 +1,5 @@
-//! The parts that a run is made of, for those who drive runs somewhere new. Users of agents need none of it.
+//! The parts that a run is made of. They are public for backstay's other crates alone, which pin its exact version,
+//! and may change in any release.
 //!
 //! A run is a log of [`Record`]s. The [`Machine`] reads their [`Entry`] alone and names the next [`Action`]. The
 //! [`RunLog`] adds the bodies: messages, results and errors. An [`Executor`] performs one action, running the model or
@@ -24,7 +25,7 @@ mod tool_step;
 mod trim;
 mod upstream;
 
-pub use action::{Action, Failure, RunStatus, Unrun, WaitReason};
+pub use action::{Action, Failure, RunStatus, Unrun};
 pub(super) use ending::mark_span_failed;
 pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
 pub use executor::Executor;
@@ -37,4 +38,6 @@ pub use log::RunLog;
 pub use machine::Machine;
 pub use record::{Body, Record, TimedEvent};
 
+use super::WaitReason;
+pub use super::launch::check_run_id;
 pub use super::sealed::Sealed;

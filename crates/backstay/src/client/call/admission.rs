@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Call;
-use crate::call::{CallEvent, WaitReason};
+use crate::call::{CallEvent, Holdup};
 use crate::error::{Error, ErrorCode, Result};
 
 const NOT_SENT: &str = "the request did not get its turn";
@@ -45,12 +45,12 @@ impl Call {
                     if let Some(unused) = self.permit.take() {
                         unused.settle(0);
                     }
-                    self.waits(WaitReason::Paused, Some(pause));
+                    self.waits(Holdup::Paused, Some(pause));
                     self.sleep(pause).await?;
                 }
                 (None, Some(limiter)) if self.permit.is_none() => {
                     let tokens = if limiter.counts_tokens() { estimate_tokens() } else { 0 };
-                    let turn = limiter.acquire(tokens, || self.waits(WaitReason::Queued, None));
+                    let turn = limiter.acquire(tokens, || self.waits(Holdup::Queued, None));
                     self.permit = Some(self.within(self.deadline(), NOT_SENT, turn).await??);
                 }
                 (None, _) => return Ok(()),
@@ -85,7 +85,7 @@ impl Call {
         self.within(self.deadline(), NOT_SENT, tokio::time::sleep(time)).await
     }
 
-    fn waits(&self, reason: WaitReason, wait: Option<Duration>) {
+    fn waits(&self, reason: Holdup, wait: Option<Duration>) {
         self.emit(|| CallEvent::Wait { origin: self.route.origin(), reason, wait });
     }
 }

@@ -52,7 +52,7 @@ pub(in crate::web) enum Kind {
     },
     Wait {
         origin: Origin,
-        reason: call::WaitReason,
+        reason: call::Holdup,
         wait_secs: Option<f64>,
     },
     Breaker {
