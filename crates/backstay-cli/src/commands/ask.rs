@@ -1,7 +1,7 @@
 //! `backstay ask`: one model call.
 
 use backstay::call::ChatRequestBuilder;
-use backstay::{ChatRequest, ChatResponse, Client, Error, ErrorCode, FinishReason, StreamEvent};
+use backstay::{ChatRequest, ChatResponse, Client, Error, ErrorCode, StreamEvent};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -40,6 +40,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     let request = ChatRequest::builder(&model.name)
         .messages(args.system.map(backstay::Message::system))
         .user(input::prompt(&args.prompt)?)
+        .allow_unfinished()
         .cancellation_token(signal::cancellation_token()?);
     let request = apply_sampling!(apply_bounds!(request, args.bounds.into()), args.sampling.into());
 
@@ -61,7 +62,8 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         }));
     }
     console.line(if streamed { "" } else { &response.output_text })?;
-    require_whole(&response)?;
+    // Plain text has no `finish_reason` beside it, so the exit status must say that it was cut.
+    response.require_whole()?;
     if console.is_live() {
         console.note(&format!("{} · {}", text::spent(&response.usage), text::elapsed(started.elapsed())));
     }
@@ -79,17 +81,4 @@ async fn stream(client: &Client, request: ChatRequestBuilder, console: &Console)
         }
     }
     Err(Error::new(ErrorCode::StreamProtocol, "the stream ended without a reply").into())
-}
-
-/// Plain text has no `finish_reason` beside it, so the exit status must say that it was cut.
-fn require_whole(response: &ChatResponse) -> backstay::Result<()> {
-    let problem = match response.finish_reason {
-        FinishReason::Stop | FinishReason::ToolCalls => return Ok(()),
-        FinishReason::Length => "the answer was cut at the token limit",
-        FinishReason::ContentFilter => "the provider refused or filtered the answer",
-        _ => "the model stopped before the end of its answer",
-    };
-    let mut error = Error::new(ErrorCode::InvalidResponse, problem);
-    error.context.finish_reason = json!(response.finish_reason).as_str().map(String::from);
-    Err(error)
 }

@@ -18,6 +18,8 @@ pub(crate) struct Control {
     pub(crate) run_deadline: Option<Deadline>,
     /// The caller handles `StreamEvent::Restarted`.
     pub(crate) restarts: bool,
+    /// The caller reads `finish_reason`, and so takes a reply that was cut, filtered or paused.
+    pub(crate) unfinished: bool,
     /// How often a typed answer that does not fit is sent back.
     pub(crate) max_repairs: Option<u32>,
     pub(crate) observer: Option<Observer>,

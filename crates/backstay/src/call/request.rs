@@ -156,6 +156,13 @@ impl ChatRequestBuilder {
         self
     }
 
+    /// Gives a reply that was cut, filtered or paused as a response, in place of an `InvalidResponse` error. The caller
+    /// must then read its `finish_reason`. A typed answer must be whole all the same.
+    pub fn allow_unfinished(mut self) -> Self {
+        self.0.control.unfinished = true;
+        self
+    }
+
     /// Calls `observer` at each retry, wait, failover and breaker change, and at the end. It must not block.
     pub fn on_event(mut self, observer: impl Fn(&CallEvent) + Send + Sync + 'static) -> Self {
         self.0.control.observer = Some(Observer(Arc::new(observer)));

@@ -1,18 +1,20 @@
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, ErrorCode, Result};
 use crate::model::{FinishReason, Message, Origin, ToolCall, Usage};
 
 /// A model's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ChatResponse {
-    /// The answer's text. It is whole only if `finish_reason` says so.
+    /// The answer's text.
     pub output_text: String,
     /// The reasoning that the provider shows.
     pub reasoning_text: String,
     /// The tools that the model wants run. Empty if the reply was cut.
     pub tool_calls: Vec<ToolCall>,
-    /// Why the model stopped.
+    /// Why the model stopped: `Stop` or `ToolCalls`, unless the request
+    /// [allows an unfinished reply](super::ChatRequestBuilder::allow_unfinished).
     pub finish_reason: FinishReason,
     /// The provider's own word for that.
     pub raw_finish_reason: Option<String>,
@@ -40,5 +42,32 @@ impl ChatResponse {
             answered_by,
             request_id: None,
         }
+    }
+
+    /// Fails with `InvalidResponse` unless the model finished its turn. The client does this itself, except for a
+    /// request that [allows an unfinished reply](super::ChatRequestBuilder::allow_unfinished).
+    pub fn require_whole(&self) -> Result<()> {
+        Err(self.rejection(match self.finish_reason {
+            FinishReason::Stop | FinishReason::ToolCalls => return Ok(()),
+            FinishReason::Length => "was cut by the token limit: raise max_output_tokens",
+            FinishReason::ContentFilter => "was refused or filtered",
+            FinishReason::Paused => "was paused by the provider: an agent continues such a turn",
+            FinishReason::Failed => Self::MARKED_AS_FAILED,
+            FinishReason::Other => "ended for an unknown reason, and may not be whole",
+        }))
+    }
+
+    pub(crate) const MARKED_AS_FAILED: &str = "was marked as failed by the provider";
+
+    /// The error for a reply that cannot be used. `problem` completes "the model's reply …".
+    pub(crate) fn rejection(&self, problem: &str) -> Error {
+        let reason = self.raw_finish_reason.clone().unwrap_or_else(|| format!("{:?}", self.finish_reason));
+        let mut error = Error::new(ErrorCode::InvalidResponse, format!("the model's reply ({reason}) {problem}"));
+        error.provider = Some(self.answered_by.provider.clone());
+        error.request_id.clone_from(&self.request_id);
+        error.context.finish_reason = Some(reason);
+        error.context.partial_text = Some(self.output_text.clone()).filter(|text| !text.is_empty());
+        error.context.usage = Some(self.usage);
+        error
     }
 }

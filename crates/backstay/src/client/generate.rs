@@ -5,12 +5,12 @@ use std::borrow::Cow;
 use super::call::{Call, Next};
 use super::{Client, echo, span};
 use crate::call::{ChatRequest, ChatResponse, Operation};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::model::{Content, FinishReason, Redactor};
 use crate::policy::Deadline;
 
 impl Client {
-    /// Asks for a whole reply. Check its `finish_reason`: an answer cut by a token limit or a filter says so there.
+    /// Asks for a whole reply. One that a token limit or a filter cut is an `InvalidResponse`, which has the text so far.
     pub async fn generate(&self, request: ChatRequest) -> Result<ChatResponse> {
         self.generate_until(&request, None).await
     }
@@ -55,29 +55,28 @@ impl Call {
         if matches!(response.finish_reason, FinishReason::Length | FinishReason::ContentFilter) {
             drop_tool_calls(response);
         }
-        if let Some((message, next)) = flaw(response).filter(|_| !self.in_run()) {
-            let mut error = Error::new(ErrorCode::InvalidResponse, message);
-            error.request_id = response.request_id.take();
-            error.context.finish_reason = response.raw_finish_reason.take();
-            error.context.partial_text =
-                Some(std::mem::take(&mut response.output_text)).filter(|text| !text.is_empty());
-            error.context.usage = Some(response.usage);
-            return Err((error, next));
+        if let Some(rejection) = self.flaw(response) {
+            self.answered();
+            return Err(rejection);
         }
         span::record_response(self.span(), response, self.traces_content().then_some(redactor));
         response.usage = self.succeeded(response.usage);
         Ok(())
     }
-}
 
-/// What makes a reply unfit for a caller who, unlike an agent, cannot take it up with the model.
-fn flaw(response: &ChatResponse) -> Option<(String, Next)> {
-    if response.finish_reason == FinishReason::Failed {
-        let reason = response.raw_finish_reason.as_deref().unwrap_or("no reason given");
-        return Some((format!("the provider marked the model's turn as failed: {reason}"), Next::AskAgain));
+    /// What makes a reply unfit for a caller who, unlike an agent, cannot take it up with the model.
+    fn flaw(&self, response: &ChatResponse) -> Option<(Error, Next)> {
+        if self.in_run() {
+            return None;
+        }
+        match response.require_whole() {
+            Err(error) if response.finish_reason == FinishReason::Failed => return Some((error, Next::AskAgain)),
+            Err(error) if !self.takes_unfinished() => return Some((error, Next::Stop)),
+            _ => {}
+        }
+        let garbled = response.tool_calls.iter().find(|call| call.arguments.is_string())?;
+        Some((response.rejection(&format!("has arguments for {} that are not valid JSON", garbled.name)), Next::Stop))
     }
-    let garbled = response.tool_calls.iter().find(|call| call.arguments.is_string())?;
-    Some((format!("the model's arguments for {} are not valid JSON", garbled.name), Next::AsClassified))
 }
 
 fn drop_tool_calls(response: &mut ChatResponse) {

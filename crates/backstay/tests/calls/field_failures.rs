@@ -67,12 +67,22 @@ async fn half_an_answer_is_an_error_with_the_partial_text() {
 
 #[tokio::test]
 async fn a_cut_off_is_reported_alike_whole_and_streamed() {
-    in_each_protocol(vec![Reply::text("half").finish(FinishReason::Length); 2], async |client, _server| {
-        for stream in [false, true] {
-            assert_eq!(ask(&client, stream).await.unwrap().finish_reason, FinishReason::Length);
-        }
-    })
-    .await;
+    for reason in [FinishReason::Length, FinishReason::ContentFilter, FinishReason::Other] {
+        in_each_protocol(vec![Reply::text("half").finish(reason); 4], async |client, _server| {
+            for stream in [false, true] {
+                let error = ask(&client, stream).await.unwrap_err();
+                assert_eq!((error.code, error.context.attempts.len()), (ErrorCode::InvalidResponse, 1), "{error}");
+                assert_eq!(error.context.partial_text.as_deref(), Some("half"));
+                assert!(error.context.finish_reason.is_some() && error.context.usage.is_some(), "{error:?}");
+            }
+            let lenient = || request().allow_unfinished().build().unwrap();
+            for response in [client.generate(lenient()).await, streamed(&client, lenient()).await.1] {
+                let response = response.unwrap();
+                assert_eq!((response.output_text.as_str(), response.finish_reason), ("half", reason));
+            }
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

@@ -12,7 +12,10 @@ fn gist(result: Result<ChatResponse>) -> String {
             let calls: Vec<_> = tool_calls.iter().map(|call| (&call.name, &call.arguments)).collect();
             format!("{output_text} {reasoning_text} {calls:?} {finish_reason:?} {:?}", usage.total_tokens())
         }
-        Err(error) => format!("{} {:?}", error.code, error.retry_after()),
+        Err(error) => {
+            let filtered = error.message.contains("filtered");
+            format!("{} {:?} {filtered}", error.code, error.retry_after())
+        },
     }
 }
 

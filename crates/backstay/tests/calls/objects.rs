@@ -54,7 +54,8 @@ async fn a_misfit_is_sent_back_once_with_the_problem() {
 #[tokio::test]
 async fn a_cut_answer_fails_even_if_it_parses() {
     let client = ScriptedModel::new([Reply::text("66").finish(FinishReason::Length)]).client();
-    assert!(client.generate_object::<u32>(hello()).await.unwrap_err().message.contains("max_output_tokens"));
+    let lenient = request().allow_unfinished().build().unwrap();
+    assert!(client.generate_object::<u32>(lenient).await.unwrap_err().message.contains("max_output_tokens"));
 }
 
 #[tokio::test]

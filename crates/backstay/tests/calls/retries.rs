@@ -61,7 +61,7 @@ async fn garbled_or_cut_arguments_are_never_a_call_to_run() {
     assert_eq!(client.generate(hello()).await.unwrap_err().code, ErrorCode::InvalidResponse);
     let (shown, end) = streamed(&client, hello()).await;
     assert_eq!((shown.as_str(), end.unwrap_err().code), ("", ErrorCode::InvalidResponse));
-    let cut = client.generate(hello()).await.unwrap();
+    let cut = client.generate(request().allow_unfinished().build().unwrap()).await.unwrap();
     assert_eq!((cut.tool_calls.len(), cut.message.tool_calls().count()), (0, 0));
 }
 

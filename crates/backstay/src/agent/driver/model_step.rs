@@ -84,6 +84,7 @@ impl Executor {
                 overrides: stretch.overrides,
                 run_deadline: Some(stretch.deadline),
                 restarts: stretch.restarts,
+                unfinished: true,
                 observer: Some(stretch.observer.clone()),
                 api_key: stretch.secrets.api_key.clone(),
                 redactor: stretch.secrets.in_model_text.clone(),
@@ -125,28 +126,27 @@ impl Executor {
             record.body.messages = vec![response.message.clone()];
             record
         };
+        let is_paused = response.finish_reason == FinishReason::Paused;
         match response.finish_reason {
-            FinishReason::Length => Err(unusable(response, "was cut by the token limit: raise max_output_tokens")),
-            FinishReason::ContentFilter => Err(unusable(response, "was refused or filtered")),
-            FinishReason::Failed => self.discard(response, "was marked as failed by the provider"),
-            FinishReason::Other => Err(unusable(response, "ended for an unknown reason, and may not be whole")),
+            FinishReason::Failed => self.discard(response, ChatResponse::MARKED_AS_FAILED),
+            _ if let (Err(unfinished), false) = (response.require_whole(), is_paused) => Err(unfinished),
             _ if response.tool_calls.len() > MOST_CALLS => {
-                Err(unusable(response, &format!("has more than {MOST_CALLS} tool calls")))
+                Err(response.rejection(&format!("has more than {MOST_CALLS} tool calls")))
             }
             _ if let Err(deep) = nesting::check_message("holds JSON that", &response.message) => {
-                Err(unusable(response, &deep.message))
+                Err(response.rejection(&deep.message))
             }
             _ if !response.tool_calls.is_empty() => {
                 let plan = |call| self.plan(log, request, &response.tool_calls, call);
                 Ok(reply(Turn::Calls(response.tool_calls.iter().map(plan).collect())))
             }
-            FinishReason::ToolCalls => self.discard(response, "was marked as failed by the provider"),
-            FinishReason::Paused => Ok(reply(Turn::Paused)),
+            FinishReason::ToolCalls => self.discard(response, ChatResponse::MARKED_AS_FAILED),
+            _ if is_paused => Ok(reply(Turn::Paused)),
             // Models do fall silent after a tool has done the work. With no work either, nothing has been answered.
-            FinishReason::Stop if log.machine().steps() == 0 && is_blank(response) => {
+            _ if log.machine().steps() == 0 && is_blank(response) => {
                 self.discard(response, "was empty")
             }
-            FinishReason::Stop => {
+            _ => {
                 let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
                 let object =
                     guarded("the answer's Deserialize", || format.read(&(log.turn_text() + &response.output_text)))?;
@@ -155,7 +155,7 @@ impl Executor {
                     Ok(object) => record.body.value = Some(Arc::new(object)),
                     Err(problem) => {
                         record.body.messages.push(Schema::repair_request(&problem));
-                        record.body.error = Some(unusable(response, &format!("does not fit the schema: {problem}")));
+                        record.body.error = Some(response.rejection(&format!("does not fit the schema: {problem}")));
                     }
                 }
                 Ok(record)
@@ -165,7 +165,7 @@ impl Executor {
 
     /// Throws away a turn, so that it is asked again.
     fn discard(&self, response: &ChatResponse, problem: &str) -> Result<Record> {
-        let error = unusable(response, problem);
+        let error = response.rejection(problem);
         if self.0.streams && !response.output_text.is_empty() {
             if !self.0.restarts {
                 return Err(error);
@@ -232,17 +232,6 @@ impl Executor {
         }
         (record.body.usage, record.body.spend) = (Some(usage), Some(spend));
     }
-}
-
-fn unusable(response: &ChatResponse, problem: &str) -> Error {
-    let reason = response.raw_finish_reason.clone().unwrap_or_else(|| format!("{:?}", response.finish_reason));
-    let mut error = Error::new(ErrorCode::InvalidResponse, format!("the model's reply ({reason}) {problem}"));
-    error.provider = Some(response.answered_by.provider.clone());
-    error.request_id.clone_from(&response.request_id);
-    error.context.finish_reason = Some(reason);
-    error.context.partial_text = Some(response.output_text.clone());
-    error.context.usage = Some(response.usage);
-    error
 }
 
 fn is_blank(response: &ChatResponse) -> bool {

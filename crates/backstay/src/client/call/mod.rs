@@ -32,6 +32,7 @@ pub(super) struct Call {
     /// The caller's secrets and key.
     secrets: Redactor,
     in_run: bool,
+    takes_unfinished: bool,
     started: Instant,
     total: Deadline,
     route: Route,
@@ -81,6 +82,7 @@ impl Call {
             overrides: control.overrides,
             secrets,
             in_run,
+            takes_unfinished: control.unfinished,
             started: now,
             total,
             route,
@@ -124,6 +126,10 @@ impl Call {
 
     pub(super) fn in_run(&self) -> bool {
         self.in_run
+    }
+
+    pub(super) fn takes_unfinished(&self) -> bool {
+        self.takes_unfinished
     }
 
     pub(super) fn span(&self) -> &Span {
@@ -209,7 +215,8 @@ impl Call {
         usage
     }
 
-    fn answered(&self) {
+    /// Notes that the provider is up, whatever its answer is worth.
+    pub(super) fn answered(&self) {
         let change = {
             let mut health = self.route.health.lock();
             health.retries.answered();

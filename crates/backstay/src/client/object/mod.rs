@@ -13,7 +13,7 @@ pub use stream::{ObjectEvent, ObjectStream};
 
 use super::Client;
 use crate::call::{ChatRequest, ChatResponse, OutputSchema, Schema};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::model::{Bound, FinishReason, Usage};
 use crate::policy::Deadline;
 
@@ -95,6 +95,8 @@ impl Exchange {
                 schema
             }
         };
+        // Cut JSON can still parse, as when a number loses its last digits.
+        request.control.unfinished = false;
         let total = client.timeouts().under(&request.control.overrides).get(Bound::TotalExecution);
         Ok(Self {
             client: client.clone(),
@@ -114,22 +116,14 @@ impl Exchange {
         })?;
         self.spent += response.usage;
         response.usage = self.spent;
-        // Cut JSON can still parse, as when a number loses its last digits, and asking again would be cut alike.
-        let unfinished = match response.finish_reason {
-            FinishReason::Stop if response.tool_calls.is_empty() => None,
-            FinishReason::Other => Some("the answer ended for an unknown reason, and may not be whole"),
-            FinishReason::Length => Some("the answer was cut by a token limit: raise max_output_tokens"),
-            FinishReason::ContentFilter => Some("the model refused, or a filter blocked the answer"),
-            _ => Some("the model called a tool or paused in place of answering: an agent can continue such a turn"),
-        };
-        if let Some(message) = unfinished {
-            return Err(self.rejection(message.to_owned(), &response));
+        if response.finish_reason != FinishReason::Stop || !response.tool_calls.is_empty() {
+            return Err(self.rejection("calls a tool in place of answering: an agent can continue such a turn", &response));
         }
         let problem = match self.schema.read(&response.output_text) {
             Ok(object) => return Ok(Verdict::Fits(ObjectResponse { object, response })),
             Err(problem) => problem,
         };
-        let error = self.rejection(format!("the answer does not fit the schema: {problem}"), &response);
+        let error = self.rejection(&format!("does not fit the schema: {problem}"), &response);
         let Some(repairs_left) = self.repairs_left.checked_sub(1) else { return Err(error) };
         self.repairs_left = repairs_left;
         // Providers refuse a blank message.
@@ -138,13 +132,7 @@ impl Exchange {
         Ok(Verdict::SentBack(error))
     }
 
-    fn rejection(&self, message: String, response: &ChatResponse) -> Error {
-        let mut error = Error::new(ErrorCode::InvalidResponse, message);
-        error.provider = Some(response.answered_by.provider.clone());
-        error.request_id = response.request_id.clone();
-        error.context.finish_reason = response.raw_finish_reason.clone();
-        error.context.partial_text = Some(response.output_text.clone());
-        error.context.usage = Some(self.spent);
-        error.redacted(&self.client.redactor().and(&self.request.control.redactor))
+    fn rejection(&self, problem: &str, response: &ChatResponse) -> Error {
+        response.rejection(problem).redacted(&self.client.redactor().and(&self.request.control.redactor))
     }
 }
