@@ -118,6 +118,11 @@ impl Run {
         if is_kept && let Err(error) = &looked_up {
             return Err(executor.failed(&log, error.clone()).body.error.unwrap_or_else(Error::cancelled));
         }
+        for number in executor.seal_decisions(&mut log) {
+            if let Some(journal) = &journal {
+                journal.overwrite(&log, number).await?;
+            }
+        }
         match &self.source {
             Source::Input(input) if committed == 0 => {
                 let mut started = executor.start(input);

@@ -1,4 +1,4 @@
-//! A tool's result, kept whole for its dependants in a log that may hold no secret.
+//! A tool's result or a person's decision, kept whole in a log that may hold no secret.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -39,6 +39,11 @@ impl Sealed {
             pieces = pieces.into_iter().flat_map(|piece| piece.split(&written, &gap)).collect();
         }
         Some(Self(pieces))
+    }
+
+    /// Stands for a value that could not be kept. It never opens.
+    pub(super) fn lost() -> Self {
+        Self(Vec::new())
     }
 
     /// The value, with the private data as it is now. `None` if the run no longer has some of that.

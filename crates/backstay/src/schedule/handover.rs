@@ -55,6 +55,10 @@ impl Journal for Handover<Box<dyn Journal>> {
         self.inner.append(log, from)
     }
 
+    fn overwrite<'a>(&'a self, log: &'a RunLog, number: usize) -> BoxFuture<'a, Result<()>> {
+        self.inner.overwrite(log, number)
+    }
+
     fn draining(&self) -> Option<Error> {
         self.release.is_cancelled().then(handed_over).or_else(|| self.inner.draining())
     }

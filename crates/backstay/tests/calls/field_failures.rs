@@ -78,7 +78,9 @@ async fn a_cut_off_is_reported_alike_whole_and_streamed() {
             let lenient = || request().allow_unfinished().build().unwrap();
             for response in [client.generate(lenient()).await, streamed(&client, lenient()).await.1] {
                 let response = response.unwrap();
-                assert_eq!((response.output_text.as_str(), response.finish_reason), ("half", reason));
+                // Responses has no word for an unknown reason but "incomplete".
+                assert!(response.finish_reason == reason || reason == FinishReason::Other, "{response:?}");
+                assert_eq!((response.output_text.as_str(), response.require_whole().is_err()), ("half", true));
             }
         })
         .await;

@@ -15,7 +15,7 @@ fn gist(result: Result<ChatResponse>) -> String {
         Err(error) => {
             let filtered = error.message.contains("filtered");
             format!("{} {:?} {filtered}", error.code, error.retry_after())
-        },
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use backstay::agent::WaitReason;
+use backstay::model::ResultStatus;
 use backstay::store::StoredStatus;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Bound, Decision, ErrorCode};
@@ -51,8 +52,10 @@ async fn an_interrupted_call_waits_for_a_person() {
         assert_eq!((pending.reason, shop.refunds().len()), (WaitReason::UnknownOutcome, 1));
         store.decide("r", &pending.id, Decision::Approve, "me").await.unwrap_err();
 
+        let status = if matches!(decision, Decision::Deny { .. }) { ResultStatus::Unknown } else { ResultStatus::Ok };
         store.decide("r", &pending.id, decision, "me").await.unwrap();
-        assert_eq!(agent.resume("r").await.unwrap().output_text, answer);
+        let run = agent.resume("r").await.unwrap();
+        assert_eq!((&*run.output_text, run.transcript[2].tool_results().next().unwrap().status), (answer, status));
         assert_eq!((shop.refunds(), shop.model.request_count()), (vec!["r:1:0".to_owned(); refunds], 2));
     }
 }

@@ -7,4 +7,5 @@ mod decisions;
 mod deploys;
 mod identity;
 mod limits;
+mod secrets;
 mod shop;

@@ -59,6 +59,9 @@ pub(crate) trait Journal: Send + Sync {
     /// Commits the records of `log` from `from` on.
     fn append<'a>(&'a self, log: &'a RunLog, from: usize) -> BoxFuture<'a, Result<()>>;
 
+    /// Overwrites the committed record of this number with `log`'s, which has had a secret removed.
+    fn overwrite<'a>(&'a self, log: &'a RunLog, number: usize) -> BoxFuture<'a, Result<()>>;
+
     /// The reason to start nothing new, once the process is shutting down.
     fn draining(&self) -> Option<Error>;
 

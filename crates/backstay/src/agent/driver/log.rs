@@ -46,7 +46,11 @@ pub(super) struct OpenCall {
     pub(super) call: ToolCall,
     pub(super) key: CallKey,
     pub(super) is_edited: bool,
-    pub(super) decision: Option<(Decision, String)>,
+    pub(super) decision: Option<Decision>,
+    /// The whole decision, if that is redacted.
+    pub(super) sealed_decision: Option<Arc<Sealed>>,
+    /// The same for the latest edit, which a later `Rerun` does not undo.
+    pub(super) sealed_edit: Option<Arc<Sealed>>,
     pub(super) result: Option<Message>,
     pub(super) error: Option<Error>,
 }
@@ -83,6 +87,16 @@ impl RunLog {
             _ => {}
         }
         self.records.push(record);
+    }
+
+    /// Puts each record in place of the one with its number.
+    pub(super) fn replace(&mut self, changed: Vec<(usize, Record)>) {
+        if changed.is_empty() {
+            return;
+        }
+        let (mut changed, records) = (HashMap::<_, _>::from_iter(changed), std::mem::take(&mut self.records));
+        let records = records.into_iter().enumerate().map(|(number, record)| changed.remove(&number).unwrap_or(record));
+        *self = Self::replay(self.history().to_vec(), records);
     }
 
     /// The state machine, after every record.
@@ -194,7 +208,16 @@ impl RunLog {
             let repeated = unsettled.copied().filter(|key| !inherited.contains(key));
             inherited.extend(repeated);
             let key = repeated.unwrap_or(CallKey { step, position });
-            OpenCall { call, key, is_edited: false, decision: None, result: None, error: None }
+            OpenCall {
+                call,
+                key,
+                is_edited: false,
+                decision: None,
+                sealed_decision: None,
+                sealed_edit: None,
+                result: None,
+                error: None,
+            }
         };
         self.calls = calls.enumerate().map(open).collect();
         self.unanswered = self.calls.len();
@@ -231,8 +254,10 @@ impl RunLog {
         if let Decision::Edit { arguments } = &**decision {
             open.call.arguments = arguments.clone();
             open.is_edited = true;
+            open.sealed_edit.clone_from(&body.whole);
         }
-        open.decision = Some(((**decision).clone(), body.decided_by.clone().unwrap_or_default()));
+        open.decision = Some((**decision).clone());
+        open.sealed_decision.clone_from(&body.whole);
     }
 
     /// Takes back the results that the model has not seen, of the calls that the machine has opened again.

@@ -9,6 +9,7 @@ mod action;
 mod announce;
 mod call_state;
 mod charge;
+mod decisions;
 mod ending;
 mod entry;
 mod executor;

@@ -143,9 +143,7 @@ impl Executor {
             FinishReason::ToolCalls => self.discard(response, ChatResponse::MARKED_AS_FAILED),
             _ if is_paused => Ok(reply(Turn::Paused)),
             // Models do fall silent after a tool has done the work. With no work either, nothing has been answered.
-            _ if log.machine().steps() == 0 && is_blank(response) => {
-                self.discard(response, "was empty")
-            }
+            _ if log.machine().steps() == 0 && is_blank(response) => self.discard(response, "was empty"),
             _ => {
                 let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
                 let object =

@@ -55,7 +55,7 @@ pub struct Body {
     /// The run's context, or a validated answer.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_if_null")]
     pub value: Option<Arc<Value>>,
-    /// The whole of a result that another tool takes, where the model's copy is cut or redacted.
+    /// The whole of a result that another tool takes, or of a decision, where the plain copy is cut or redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Arc<Sealed>>,
     /// The budget that the run was given, over its agent's. It holds for every later resume.

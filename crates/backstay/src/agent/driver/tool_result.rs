@@ -15,7 +15,7 @@ pub(super) struct Slot {
     pub(super) position: usize,
     /// Still without content.
     pub(super) result: ToolResult,
-    feeds_another: bool,
+    pub(super) feeds_another: bool,
     is_idempotent: bool,
     is_last_try: bool,
 }
@@ -53,7 +53,8 @@ impl Executor {
                 let is_whole = !matches!(output, Output::Overflowed(_));
                 let for_dependants = slot.feeds_another.then(|| fit_to_pass_on(&output)).flatten();
                 let (mut content, redacted) = self.text_of(output, slot.feeds_another);
-                (slot.result.cut, slot.result.redacted) = (!is_whole || content.len() > limit, redacted);
+                slot.result.cut = !is_whole || content.len() > limit;
+                slot.result.redacted |= redacted;
                 if let Some(whole) = for_dependants.filter(|_| slot.result.cut || redacted) {
                     record.body.whole = Sealed::new(&whole, &self.0.secrets).map(Arc::new);
                 }
@@ -70,7 +71,10 @@ impl Executor {
                 content
             }
         };
-        slot.result.status = status;
+        // A person's refusal does not settle what an earlier start did.
+        if slot.result.status != ResultStatus::Unknown {
+            slot.result.status = status;
+        }
         slot.result.content = match &slot.result.edited_arguments {
             Some(arguments) => edit_note(arguments) + &content,
             None => content,

@@ -10,9 +10,9 @@ use super::tool_result::Slot;
 use super::{CallOutcome, Entry, Executor, Record, RunLog, Unrun, upstream};
 use crate::agent::Decision;
 use crate::error::{Error, ErrorCode};
-use crate::model::{Bound, BoundSource, EffectiveBound};
+use crate::model::{Bound, BoundSource, EffectiveBound, ResultStatus};
 use crate::policy::{Budget, Deadline, Meter, Spend};
-use crate::tool::{CallSite, Invocation, Output, ToolContext, ToolError, Wired};
+use crate::tool::{CallSite, Invocation, ToolContext, ToolError, Wired};
 
 impl Executor {
     /// Prepares [`Action::StartTool`](super::Action::StartTool). If the call cannot run, gives its result at once.
@@ -93,17 +93,19 @@ impl Executor {
         self.finished(self.slot(log, position), Err(ToolError::unanswered(cause)))
     }
 
-    fn decided(&self, log: &RunLog, slot: Slot) -> Record {
+    fn decided(&self, log: &RunLog, mut slot: Slot) -> Record {
         let position = slot.position;
-        let reason = match log.open_calls().get(position).and_then(|open| open.decision.as_ref()) {
-            Some((Decision::Supply { result }, _)) => return self.finished(slot, Ok(Output::Value(result.clone()))),
-            Some((Decision::Deny { reason }, _)) if !reason.is_empty() => format!(": {reason}"),
+        let open = log.open_calls().get(position);
+        let reason = match open.and_then(|open| Some((open, open.decision.as_ref()?))) {
+            Some((open, Decision::Supply { result })) => return self.supplied(slot, open, result),
+            Some((_, Decision::Deny { reason })) if !reason.is_empty() => format!(": {reason}"),
             _ => String::new(),
         };
-        let doubt = match log.machine().is_in_doubt(position) {
-            true => "\nIt had started before and gave no answer, so it may have had its effect.",
-            false => "",
-        };
+        let mut doubt = "";
+        if log.machine().is_in_doubt(position) {
+            doubt = "\nIt had started before and gave no answer, so it may have had its effect.";
+            slot.result.status = ResultStatus::Unknown;
+        }
         let refusal = ToolError::failed(format!("a person refused this call{reason}{doubt}"));
         let mut record = self.finished(slot, Err(refusal));
         record.entry = Entry::ToolFinished(position, CallOutcome::Denied);
@@ -112,15 +114,16 @@ impl Executor {
 
     /// The tool and its whole arguments: the model's, validated, with upstream results and private data filled in.
     fn prepare(&self, log: &RunLog, position: usize) -> Result<(&Wired, Value), ToolError> {
-        let call = log.call(position);
+        let open = log.open_calls().get(position);
+        let call = open.map(|open| &open.call);
         let tool = call.filter(|_| log.machine().is_offered(position)).and_then(|call| self.tool(&call.name));
-        let (Some(call), Some(tool)) = (call, tool) else {
+        let (Some(open), Some(tool)) = (open, tool) else {
             let message = format!("there is no tool named `{}`", call.map_or("", |call| &call.name));
             return Err(ToolError::definite(Error::new(ErrorCode::UnknownTool, message)));
         };
-        let mut arguments = tool.checked(&call.arguments)?;
+        let mut arguments = tool.checked(&*self.arguments_as_written(open)?)?;
         for link in &tool.links {
-            let result = upstream::resolve(log, &self.0.secrets, link, &call.arguments)?;
+            let result = upstream::resolve(log, &self.0.secrets, link, &open.call.arguments)?;
             arguments.extend(link.argument.clone().zip(result));
         }
         for (key, argument) in tool.private_arguments() {

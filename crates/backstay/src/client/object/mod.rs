@@ -117,7 +117,9 @@ impl Exchange {
         self.spent += response.usage;
         response.usage = self.spent;
         if response.finish_reason != FinishReason::Stop || !response.tool_calls.is_empty() {
-            return Err(self.rejection("calls a tool in place of answering: an agent can continue such a turn", &response));
+            return Err(
+                self.rejection("calls a tool in place of answering: an agent can continue such a turn", &response)
+            );
         }
         let problem = match self.schema.read(&response.output_text) {
             Ok(object) => return Ok(Verdict::Fits(ObjectResponse { object, response })),

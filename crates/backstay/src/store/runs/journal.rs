@@ -62,6 +62,25 @@ impl Journal for Owned {
         })
     }
 
+    fn overwrite<'a>(&'a self, log: &'a RunLog, number: usize) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let (Some(key), Some(record)) = (self.key, log.records().get(number).cloned()) else { return Ok(()) };
+            let (lease, number) = (self.lease.clone(), u32::try_from(number).unwrap_or(u32::MAX));
+            let write = move |tx: &Tx<'_>| {
+                lease.check(tx)?;
+                let sql = "UPDATE run_records SET records = json_replace(records, format('$[%d]', ?2 - first), json(?3)) \
+                           WHERE run = ?1 AND first = (SELECT max(first) FROM run_records WHERE run = ?1 AND first <= ?2)";
+                let record = serde_json::to_string(&record)?;
+                // Otherwise the old text stays in the file's free space.
+                tx.pragma_update(None, "secure_delete", true)?;
+                let overwritten = tx.run(sql, (key, number, record));
+                tx.pragma_update(None, "secure_delete", false)?;
+                overwritten.map(drop)
+            };
+            self.store.write(write).await
+        })
+    }
+
     fn draining(&self) -> Option<Error> {
         (self.store.active().draining.is_cancelled() && !self.nested).then(shut_down)
     }
