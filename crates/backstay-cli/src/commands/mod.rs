@@ -8,6 +8,7 @@ mod cron;
 mod embed;
 mod init;
 mod jobs;
+mod mock;
 pub mod run;
 mod runs;
 mod serve;
@@ -40,6 +41,8 @@ pub enum Command {
     Jobs(jobs::Args),
     /// Run an agent on each row of a CSV or JSON Lines file
     Batch(batch::Args),
+    /// Play a provider on a loopback port, with faults and a rate limit
+    Mock(mock::Args),
     /// Show when a cron expression fires
     Cron(cron::Args),
     /// Print a completion script for a shell
@@ -62,6 +65,7 @@ impl Command {
             Self::Serve(args) => block_on_with(Builder::new_multi_thread(), serve::run(args, console)),
             Self::Jobs(args) => block_on(jobs::run(args, console)),
             Self::Batch(args) => block_on(batch::run(args, console)),
+            Self::Mock(args) => block_on(mock::run(args, console)),
             Self::Cron(args) => cron::run(&args, console),
             Self::Completions(args) => completions::run(&args, console),
         }

@@ -28,6 +28,7 @@ use tool::ToolSpec;
 
 use crate::failure::configuration;
 use crate::input;
+use crate::model::ScriptedReply;
 
 /// The manifest's name where `--config` gives none.
 pub const DEFAULT_PATH: &str = "backstay.toml";
@@ -63,25 +64,10 @@ impl Manifest {
             let advice = "`backstay init` writes one, and --config names another";
             return Err(configuration(format!("there is no manifest at {}: {advice}", path.display())));
         }
-        let text = input::file(path)?;
-        if text.trim().is_empty() {
-            return Err(configuration(format!("{} is empty", path.display())));
-        }
         let absolute =
             std::path::absolute(path).map_err(|error| configuration(format!("{}: {error}", path.display())))?;
         let folder = absolute.parent().unwrap_or(&absolute).to_owned();
-        let problems = Problems::default();
-        let manifest = match DeTable::parse(&text) {
-            Ok(document) => Some(Table::read(document.get_ref(), &problems, |top| Self::read(top, path, folder))),
-            Err(error) => {
-                problems.add(error.span().map_or(0, |span| span.start), error.message());
-                None
-            }
-        };
-        match (manifest, problems.describe(path.display(), &text)) {
-            (Some(manifest), None) => Ok(manifest),
-            (_, problems) => Err(configuration(problems.unwrap_or_default())),
-        }
+        read_file(path, |top| Self::read(top, path, folder))
     }
 
     /// The agent of that name.
@@ -117,6 +103,32 @@ impl Manifest {
             tools: top.named("tools", |table| ToolSpec::read(table, &scope)),
             servers: top.named("mcp", |table| ServerSpec::read(table, &scope)),
         }
+    }
+}
+
+/// Reads a file that holds only a `script`.
+pub fn load_script(path: &Path) -> Result<Vec<ScriptedReply>> {
+    read_file(path, |top| {
+        top.insist(&["script"]);
+        top.list("script", model::scripted_reply)
+    })
+}
+
+fn read_file<T>(path: &Path, reader: impl FnOnce(&mut Table<'_>) -> T) -> Result<T> {
+    let (text, problems) = (input::file(path)?, Problems::default());
+    if text.trim().is_empty() {
+        return Err(configuration(format!("{} is empty", path.display())));
+    }
+    let read = match DeTable::parse(&text) {
+        Ok(document) => Some(Table::read(document.get_ref(), &problems, reader)),
+        Err(error) => {
+            problems.add(error.span().map_or(0, |span| span.start), error.message());
+            None
+        }
+    };
+    match (read, problems.describe(path.display(), &text)) {
+        (Some(read), None) => Ok(read),
+        (_, problems) => Err(configuration(problems.unwrap_or_default())),
     }
 }
 

@@ -6,7 +6,7 @@ use backstay::providers::{self, Price};
 use serde_json::Value;
 
 use super::{Scope, Table};
-use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, ScriptedReply, same_provider};
+use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, Said, ScriptedReply, same_provider};
 use crate::settings::Set;
 
 pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
@@ -63,8 +63,13 @@ fn price(table: &mut Table<'_>) -> Price {
         .set(dollars("cache_write"), Price::cache_write)
 }
 
-fn scripted_reply(table: &mut Table<'_>) -> ScriptedReply {
+pub(super) fn scripted_reply(table: &mut Table<'_>) -> ScriptedReply {
     table.require_either("text", "tool");
     let (text, arguments) = (table.or_default("text"), Value::Object(table.object("arguments").unwrap_or_default()));
-    table.get("tool").map_or(ScriptedReply::Text(text), |tool| ScriptedReply::ToolCall { tool, arguments })
+    let fault = |word: Value| word.as_str().map_or_else(|| word.to_string().parse(), str::parse);
+    ScriptedReply {
+        said: table.get("tool").map_or(Said::Text(text), |tool| Said::ToolCall { tool, arguments }),
+        delay: table.duration_or_zero("delay").unwrap_or_default(),
+        faults: table.parse("faults", |words: Vec<_>| words.into_iter().map(fault).collect()).unwrap_or_default(),
+    }
 }

@@ -3,12 +3,11 @@
 use backstay::client::ClientBuilder;
 use backstay::model::Role;
 use backstay::providers::{self, Builder};
-use backstay::testing::{Reply, ScriptedModel};
+use backstay::testing::ScriptedModel;
 use backstay::{ChatRequest, Client, ErrorCode, Result};
 
-use super::{Breaker, Model, SCRIPTED, ScriptedReply};
+use super::{Breaker, Model, SCRIPTED, Script};
 use crate::console::Console;
-use crate::failure::configuration;
 use crate::input;
 use crate::settings::Set;
 use crate::telemetry::{metrics, traces};
@@ -95,16 +94,12 @@ impl<'a> Clients<'a> {
     }
 }
 
-/// The transcript says how far a run has come, so every run plays the script from its start.
 fn scripted(model: &Model) -> ScriptedModel {
-    let script = model.endpoint.script.clone();
+    let script = Script::new(model.endpoint.script.clone());
     let respond = move |request: &ChatRequest| {
-        let step = request.messages().iter().filter(|message| message.role() == Role::Assistant).count();
-        match script.get(step) {
-            Some(ScriptedReply::Text(text)) => Reply::text(text),
-            Some(ScriptedReply::ToolCall { tool, arguments }) => Reply::tool_call(tool, arguments.clone()),
-            None => Reply::error(configuration(format!("the model's `script` has no reply for step {}", step + 1))),
-        }
+        let earlier = request.messages().iter().filter(|message| message.role() == Role::Assistant).count();
+        let (reply, fault) = script.play(earlier);
+        reply.set(fault, |reply, fault| fault.spoil(reply))
     };
     let played = ScriptedModel::from_fn(respond).without_recording();
     played.set(model.price, |played, price| played.priced(price.input, price.output))

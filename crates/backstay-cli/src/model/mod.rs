@@ -1,6 +1,7 @@
 //! A model and the way to it, as flags and the manifest both describe them.
 
 mod clients;
+mod script;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,9 +9,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use backstay::providers::Price;
-use serde_json::Value;
 
 pub use clients::Clients;
+pub use script::{Fault, Said, Script, ScriptedReply};
 
 /// The provider that plays a script back, for trying a manifest's tools with no model.
 pub const SCRIPTED: &str = "scripted";
@@ -42,13 +43,6 @@ pub struct Endpoint {
     pub proxy: Option<String>,
     pub ca_cert: Option<PathBuf>,
     pub script: Vec<ScriptedReply>,
-}
-
-/// What the [`SCRIPTED`] provider says at one step.
-#[derive(Clone, Debug, PartialEq)]
-pub enum ScriptedReply {
-    Text(String),
-    ToolCall { tool: String, arguments: Value },
 }
 
 /// How hard a provider is pressed.

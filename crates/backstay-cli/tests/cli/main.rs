@@ -7,6 +7,7 @@ mod cron;
 mod init;
 mod manifest;
 mod mcp;
+mod mock;
 mod output;
 mod run;
 mod signals;

@@ -5,6 +5,9 @@ use std::io;
 use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+/// In bytes, with its headers. The connection of a larger one is closed.
+const LARGEST_REQUEST: u64 = 128 << 20;
+
 /// A request that a [`Loopback`](super::Loopback) received.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -29,6 +32,7 @@ impl HttpRequest {
     }
 
     pub(super) async fn read(socket: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Self> {
+        let socket = &mut socket.take(LARGEST_REQUEST);
         let path = line(socket).await?.split(' ').nth(1).unwrap_or_default().to_owned();
         let mut request = Self { path, headers: Vec::new(), body: Value::Null };
         while let Some((name, value)) = line(socket).await?.split_once(':') {
@@ -36,7 +40,9 @@ impl HttpRequest {
         }
         let length = request.header("content-length").unwrap_or("0").parse().map_err(io::Error::other)?;
         let mut body = Vec::new();
-        socket.take(length).read_to_end(&mut body).await?;
+        if length > socket.limit() || (socket.take(length).read_to_end(&mut body).await? as u64) < length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
         request.body = serde_json::from_slice(&body).unwrap_or_default();
         Ok(request)
     }

@@ -8,13 +8,13 @@ mod http;
 mod responses;
 mod server;
 
-use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::{fmt, io};
 
 pub use http::HttpRequest;
 use server::Server;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpSocket;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Reply;
@@ -38,12 +38,20 @@ impl Loopback {
 
     /// Serves these replies in order, one for each request. Panics if no port can be opened.
     pub async fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
-        Self::serve(Script::of(replies))
+        Self::on_free_port(Script::of(replies))
     }
 
     /// Makes each reply from its request. Panics if no port can be opened.
     pub async fn from_fn(respond: impl Fn(&HttpRequest) -> Reply + Send + Sync + 'static) -> Self {
-        Self::serve(Script::from_fn(respond))
+        Self::on_free_port(Script::from_fn(respond))
+    }
+
+    /// As [`from_fn`](Self::from_fn), on this port, or on a free one if it is 0.
+    pub async fn on_port(
+        port: u16,
+        respond: impl Fn(&HttpRequest) -> Reply + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        Self::serve(port, Script::from_fn(respond))
     }
 
     /// Refuses requests over this rate with a 429 and a hint, allowing a burst of one second's worth. A refused
@@ -109,18 +117,20 @@ impl Loopback {
     }
 
     #[expect(clippy::expect_used, reason = "a test cannot go on without its server")]
-    fn serve(script: Script<HttpRequest>) -> Self {
-        let (address, listener) = listen().expect("a port on 127.0.0.1");
+    fn on_free_port(script: Script<HttpRequest>) -> Self {
+        Self::serve(0, script).expect("a port on 127.0.0.1")
+    }
+
+    fn serve(port: u16, script: Script<HttpRequest>) -> io::Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        // So that a restart gets its port back at once. On Windows it would let two servers share the port.
+        socket.set_reuseaddr(port != 0 && cfg!(unix))?;
+        socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+        let (address, listener) = (socket.local_addr()?, socket.listen(4096)?);
         let server = Arc::new(Server::new(script));
         let accepting = AbortOnDropHandle::new(tokio::spawn(server.clone().accept(listener)));
-        Self { address, server, _accepting: accepting }
+        Ok(Self { address, server, _accepting: accepting })
     }
-}
-
-fn listen() -> std::io::Result<(SocketAddr, TcpListener)> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-    Ok((socket.local_addr()?, socket.listen(4096)?))
 }
 
 impl Drop for Loopback {
