@@ -119,7 +119,7 @@ pub async fn history(project: &Project, job: &str) -> Vec<RunRecord> {
 pub fn assert_each_slot_has_one_outcome(records: &[RunRecord], interval: Duration) -> u32 {
     let (first, mut slots) = (records[0].scheduled_at, 0);
     for record in records {
-        assert!(record.status.is_final(), "{record:#?}");
+        assert!(record.status.is_finished(), "{record:#?}");
         assert_eq!(record.scheduled_at, first + interval * slots, "{record:#?}");
         slots += record.skipped.map_or(1, |skipped| u32::try_from(skipped.count).unwrap());
         let last = record.skipped.map_or(record.scheduled_at, |skipped| skipped.through);

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use backstay::schedule::{FireStatus, JobDefinition};
+use backstay::schedule::FireStatus;
+use backstay::schedule::driver::Job;
 use backstay::{CancellationToken, Result};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
@@ -20,7 +21,7 @@ use crate::pulse::Pulse;
 use crate::run::{self, RunRequest, Standing};
 
 pub(crate) struct JobActivities {
-    jobs: HashMap<String, JobDefinition>,
+    jobs: HashMap<String, Job>,
     fleet: Fleet,
     halt: CancellationToken,
 }
@@ -48,12 +49,12 @@ impl JobActivities {
 }
 
 impl JobActivities {
-    pub(crate) fn new(jobs: HashMap<String, JobDefinition>, fleet: Fleet, halt: CancellationToken) -> Self {
+    pub(crate) fn new(jobs: HashMap<String, Job>, fleet: Fleet, halt: CancellationToken) -> Self {
         Self { jobs, fleet, halt }
     }
 
     /// A job that no worker has stands still, as one in a store does with no scheduler.
-    fn job(&self, name: &str) -> Result<&JobDefinition> {
+    fn job(&self, name: &str) -> Result<&Job> {
         self.jobs.get(name).ok_or_else(|| configuration(format!("this worker has no job `{name}`")))
     }
 

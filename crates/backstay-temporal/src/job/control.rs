@@ -1,7 +1,8 @@
 //! Registering, reading and controlling jobs, from any process.
 
 use backstay::Result;
-use backstay::schedule::{JobDefinition, JobInfo, RunRecord};
+use backstay::schedule::driver::Job;
+use backstay::schedule::{JobInfo, RunRecord};
 use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
 use jiff::Timestamp;
 use temporalio_client::WorkflowHandle;
@@ -60,7 +61,7 @@ impl Fleet {
         self.job_handle(name).terminate(Default::default()).await.map_err(temporal)
     }
 
-    pub(crate) async fn register(&self, job: &JobDefinition) -> Result<()> {
+    pub(crate) async fn register(&self, job: &Job) -> Result<()> {
         let (name, shelf) = (&job.name, self.objects.shelf("jobs", &job.name));
         let seed = uuid::Uuid::now_v7().as_u128() as u32;
         let mut ledger = Ledger::new(name, job.schedule.clone(), Timestamp::now(), seed);

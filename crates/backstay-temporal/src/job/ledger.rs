@@ -1,6 +1,7 @@
 //! All that is known of a job, as one object that each tick replaces.
 
 use backstay::Result;
+use backstay::schedule::driver::job_info;
 use backstay::schedule::{Cursor, JobCounters, JobInfo, RunRecord, Schedule};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -88,7 +89,7 @@ impl Ledger {
     }
 
     pub(super) async fn info(&self, shelf: &Shelf) -> Result<JobInfo> {
-        let mut info = JobInfo::new(&self.name, &self.schedule, self.cursor, self.paused, Timestamp::now());
+        let mut info = job_info(&self.name, &self.schedule, self.cursor, self.paused, Timestamp::now());
         (info.agent, info.counters) = (Some(self.agent.clone()), self.counters);
         info.recent = self.history(shelf, PAGE).await?.into_iter().map(|fire| fire.record).collect();
         Ok(info)

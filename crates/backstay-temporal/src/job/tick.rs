@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use backstay::schedule::{Admission, FireStatus, RunRecord, SkipReason, Verdict};
+use backstay::schedule::driver::{Admission, Lifecycle, count};
+use backstay::schedule::{FireStatus, RunRecord, SkipReason, SlotDecision};
 use backstay::store::StoredStatus;
 use backstay::{Error, ErrorCode, Retry};
 use jiff::Timestamp;
@@ -49,7 +50,7 @@ impl<'a> Ticker<'a> {
 
     pub(super) fn obey(&mut self, command: Command) -> Option<RunRecord> {
         let (ledger, now) = (&mut *self.ledger, self.now);
-        let verdict = match command {
+        let decision = match command {
             Command::Define(schedule) => {
                 let old = std::mem::replace(&mut ledger.schedule, *schedule);
                 ledger.schedule.take_over(&old, &mut ledger.cursor, now)
@@ -63,21 +64,21 @@ impl<'a> Ticker<'a> {
             }
             Command::Resume => None,
             Command::Trigger => {
-                let admission = self.ledger.schedule.overlap.admit(self.unfinished());
+                let admission = Admission::of(self.ledger.schedule.overlap, self.unfinished());
                 let (name, number) = (&self.ledger.name, self.ledger.records + 1);
                 let record = RunRecord::manual(name, number, now, admission != Admission::Skip);
                 return Some(self.add(record, admission == Admission::Replace));
             }
         };
-        verdict.map(|verdict| self.decided(verdict))
+        decision.map(|decision| self.decided(decision))
     }
 
     /// Decides the slots that are due, and starts the fires whose turn it is.
     pub(super) fn advance(&mut self) {
         if !self.ledger.paused {
             let unfinished = self.unfinished();
-            for verdict in self.ledger.schedule.advance(&mut self.ledger.cursor, self.now, unfinished) {
-                self.decided(verdict);
+            for decision in self.ledger.schedule.advance(&mut self.ledger.cursor, self.now, unfinished) {
+                self.decided(decision);
             }
         }
         let (due, turns) = (self.ledger.due(), self.ledger.schedule.overlap.concurrency() as usize);
@@ -145,9 +146,9 @@ impl<'a> Ticker<'a> {
         u32::try_from(in_the_way.count()).unwrap_or(u32::MAX)
     }
 
-    fn decided(&mut self, verdict: Verdict) -> RunRecord {
-        let replaces = matches!(verdict, Verdict::Fire { replaces: true, .. });
-        self.add(RunRecord::new(&self.ledger.name, verdict, self.now), replaces)
+    fn decided(&mut self, decision: SlotDecision) -> RunRecord {
+        let replaces = matches!(decision, SlotDecision::Fire { replaces: true, .. });
+        self.add(RunRecord::decided(&self.ledger.name, decision, self.now), replaces)
     }
 
     fn add(&mut self, record: RunRecord, replaces: bool) -> RunRecord {
@@ -157,7 +158,7 @@ impl<'a> Ticker<'a> {
         self.ledger.records += 1;
         let number = self.ledger.records;
         let fire = Fire { number, record: record.clone(), report: None, retry_until: None, is_replaced: false };
-        if record.status.is_final() {
+        if record.status.is_finished() {
             self.close(fire)
         } else {
             self.ledger.open.push(fire)
@@ -184,7 +185,7 @@ impl<'a> Ticker<'a> {
     }
 
     fn close(&mut self, fire: Fire) {
-        self.ledger.counters.count(&fire.record);
+        count(&mut self.ledger.counters, &fire.record);
         self.news.push(fire.clone());
         self.ledger.past.push(fire);
     }

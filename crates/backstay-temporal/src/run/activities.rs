@@ -7,7 +7,7 @@ use std::time::Duration;
 use backstay::agent::Run;
 use backstay::agent::driver::{Entry, Executor, Record, RunLog};
 use backstay::policy::Deadline;
-use backstay::schedule::retry_bound;
+use backstay::schedule::driver::retry_bound;
 use backstay::{Agent, Bound, CancellationToken, Error, ErrorCode, Message, Result};
 use jiff::Timestamp;
 use temporalio_macros::activities;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backstay::agent::driver::{Entry, Failure, Machine, RunLog, Unrun, Verdict};
 use backstay::model::{Digest, EffectiveBound};
+use backstay::store::driver::summary_of;
 use backstay::store::{RunSummary, StoredStatus};
 use backstay::{Error, ErrorCode, Outcome};
 use jiff::Timestamp;
@@ -140,6 +141,6 @@ impl Report {
         };
         let mut error = log.error().cloned();
         error.iter_mut().for_each(|error| error.context.run_id = Some(run.id.clone()));
-        Self { summary: RunSummary::of(&run.id, &run.agent, log, Timestamp::now()), output, error }
+        Self { summary: summary_of(&run.id, &run.agent, log, Timestamp::now()), output, error }
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use backstay::agent::driver::RunLog;
+use backstay::store::driver::{stored_run, summary_of};
 use backstay::store::{RunFilter, RunSummary, StoredRun, StoredStatus};
 use backstay::{Error, ErrorCode, Result};
 use futures_util::{StreamExt, TryStreamExt, future::ready};
@@ -45,12 +46,12 @@ impl Fleet {
         let is_attended = live.is_some();
         execution.memo = live.unwrap_or(execution.memo);
         let log = execution.memo.position.load(&self.objects.shelf("runs", run_id)).await?;
-        let mut summary = RunSummary::of(run_id, &execution.memo.run.agent, &log, Timestamp::now());
+        let mut summary = summary_of(run_id, &execution.memo.run.agent, &log, Timestamp::now());
         if execution.is_cut_off() {
             (summary.status, summary.error) = (StoredStatus::Failed, Some(stopped_from_outside()));
         }
         summary.attended = is_attended && summary.status == StoredStatus::Running;
-        Ok(Some(StoredRun::new(summary, log)))
+        Ok(Some(stored_run(summary, log)))
     }
 
     pub(crate) async fn execution(&self, run_id: &str) -> Result<Execution<Standing>> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backstay::model::BoundSource;
-use backstay::schedule::{FireStatus, Misfire, Overlap, RunRecord, SkipReason};
+use backstay::schedule::{FireStatus, Misfire, Overlap, RunRecord, SkipReason, Trigger};
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Agent, AgentEvent, Decision, ErrorCode, Retry};
 use backstay_temporal::Fleet;
@@ -46,7 +46,7 @@ async fn history(fleet: &Fleet, are_ready: impl Fn(&[RunRecord]) -> bool) -> Vec
 }
 
 fn over(count: usize) -> impl Fn(&[RunRecord]) -> bool {
-    move |records| records.len() >= count && records[..count].iter().all(|record| record.status.is_final())
+    move |records| records.len() >= count && records[..count].iter().all(|record| record.status.is_finished())
 }
 
 async fn each_slot_fires_once_with_two_workers(server: &Server) {
@@ -174,6 +174,6 @@ async fn missed_and_paused_slots_are_accounted_for(server: &Server) {
 
     working.stop().await;
     let _working = Working::start(fleet.worker().job(job(DAY)));
-    let redefined = || async { fleet.job("job").await.ok().filter(|it| it.schedule == job(DAY).schedule) };
+    let redefined = || async { fleet.job("job").await.ok().filter(|it| it.schedule.trigger == Trigger::Every(DAY)) };
     assert!(eventually("it has the new schedule", redefined).await.paused);
 }

@@ -9,7 +9,7 @@ use super::callbacks::{Callbacks, callback_setters};
 use super::engine::Blueprint;
 use super::plan::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger};
 use super::task::Task;
-use super::{JobDefinition, ScheduledJob, Scheduler};
+use super::{ScheduledJob, Scheduler, driver};
 use crate::agent::{Agent, Input};
 use crate::error::{Error, Result};
 use crate::policy::Retry;
@@ -22,6 +22,10 @@ pub struct JobBuilder<Target> {
     pub(super) spec: Spec,
     pub(super) target: Target,
 }
+
+/// An agent's job that no scheduler here has, for the workers of `backstay-temporal`. [`JobBuilder::define`] makes it.
+#[derive(Clone, Debug)]
+pub struct JobDefinition(pub(super) driver::Job);
 
 pub(super) struct Spec {
     /// With `cron` set, its trigger is a placeholder until the zone is known.
@@ -172,7 +176,7 @@ impl Spec {
     pub(super) fn define(self, agent: Agent, input: Input, context: serde_json::Value) -> Result<JobDefinition> {
         let Self { schedule, name, retry, keep: history_limit, callbacks, .. } = self.checked(true)?;
         let name = name.unwrap_or_default();
-        Ok(JobDefinition { name, agent, input, context, schedule, retry, history_limit, callbacks })
+        Ok(JobDefinition(driver::Job { name, agent, input, context, schedule, retry, history_limit, callbacks }))
     }
 
     /// With its real trigger.

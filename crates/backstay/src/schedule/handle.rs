@@ -74,7 +74,7 @@ impl ScheduledJob {
             return Err(Error::invalid_request(format!("the job {:?} has stopped", self.name())));
         }
         let record = self.store().trigger_job(self.name()).await?;
-        if record.status.is_final() {
+        if record.status.is_finished() {
             self.job.announce(record.clone());
         }
         self.engine.wake(self.job.id);

@@ -7,7 +7,8 @@ mod agent;
 mod builder;
 mod callbacks;
 mod closure;
-mod definition;
+#[doc(hidden)]
+pub mod driver;
 mod engine;
 mod event;
 mod handle;
@@ -18,15 +19,13 @@ mod scheduler;
 mod task;
 
 pub use agent::ForAgent;
-pub use builder::JobBuilder;
+pub use builder::{JobBuilder, JobDefinition};
 pub use closure::ForClosure;
-pub use definition::JobDefinition;
 pub use event::{JobEvent, JobEvents};
 pub use handle::{ScheduledJob, Stop};
 pub use ledger::{JobCounters, JobInfo};
 pub use plan::{
-    Admission, Cron, Cursor, FireStatus, Jitter, Misfire, Overlap, RunRecord, Schedule, SkipReason, Skipped, Trigger,
-    Verdict, retry_bound, retry_time,
+    Cron, Cursor, FireStatus, Jitter, Misfire, Overlap, RunRecord, Schedule, SkipReason, Skipped, SlotDecision, Trigger,
 };
 pub use scheduler::Scheduler;
 pub use task::Fire;

@@ -20,7 +20,9 @@ pub(crate) use lease::{Lease, Owner};
 use readers::Readers;
 #[cfg(feature = "schedule")]
 pub(crate) use runs::delete_run;
-pub use runs::{Activity, Conversation, RunFilter, RunSummary, StoredRun, StoredStatus};
+#[doc(hidden)]
+pub use runs::driver;
+pub use runs::{Activity, Conversation, RunFilter, RunSummary, StoredDecision, StoredRun, StoredStatus};
 #[cfg(feature = "web")]
 pub(crate) use runs::{Draft, Live, Shared};
 use rusqlite::Connection;

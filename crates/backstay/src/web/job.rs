@@ -110,7 +110,7 @@ impl Source for History {
             for (number, record) in found.records {
                 let old = before.get(&number).or_else(|| fires.records.get(&number));
                 changed |= old.is_none_or(|old| stage(old) != stage(&record));
-                fires.unfinished.extend((!record.status.is_final()).then_some(number));
+                fires.unfinished.extend((!record.status.is_finished()).then_some(number));
                 fires.records.insert(number, Arc::new(record));
             }
             let dropped = fires.records.extract_if(..found.oldest_kept, |number, _| !fires.unfinished.contains(number));
@@ -145,7 +145,7 @@ impl Place {
 
     fn advance(&mut self, fires: &Fires) -> Option<Arc<RunRecord>> {
         self.open.retain(|&number, told| {
-            let is_settled = |record: &RunRecord| record.status.is_final() && number < fires.latest();
+            let is_settled = |record: &RunRecord| record.status.is_finished() && number < fires.latest();
             fires.records.get(&number).is_some_and(|record| !is_settled(record) || Some(stage(record)) != *told)
         });
         let is_news = |(number, told): (&u64, &Option<Stage>)| {
@@ -155,7 +155,7 @@ impl Place {
         let (&number, record) = changed.or_else(|| fires.records.range(self.latest.checked_add(1)?..).next())?;
         self.latest = self.latest.max(number);
         let may_grow = record.skipped_slots().is_some() && number == fires.latest();
-        match record.status.is_final() && !may_grow {
+        match record.status.is_finished() && !may_grow {
             true => self.open.remove(&number),
             false => self.open.insert(number, Some(stage(record))),
         };

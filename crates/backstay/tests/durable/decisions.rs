@@ -28,8 +28,8 @@ async fn the_first_decision_wins_and_names_who_made_it() {
     assert_eq!(late.code, ErrorCode::InvalidRequest);
 
     assert!(agent.start("go").id("r").await.unwrap().output_text.ends_with("refunded 8"));
-    let records = there.run_records("r", 0).await.unwrap();
-    assert_eq!(records.iter().filter_map(|r| r.body.decided_by.as_deref()).collect::<Vec<_>>(), ["on-call"]);
+    let [decided] = &there.run("r").await.unwrap().unwrap().decisions()[..] else { panic!() };
+    assert_eq!((decided.by.as_str(), &decided.call.arguments), ("on-call", &json!({"id": 7})));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use backstay::store::StoredStatus;
+use backstay::store::driver::log_of;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Bound, Decision, ErrorCode};
 use serde_json::json;
@@ -48,12 +49,13 @@ async fn an_owner_whose_lease_was_taken_commits_nothing() {
     shop.refunds_started(1).await;
     shop.advance(601);
     suspended(shop.agent(&fresh, shop.refund()).build().unwrap().resume("r").outcome().await);
-    let records = fresh.run_records("r", 0).await.unwrap().len();
+    let records = async || log_of(&fresh.run("r").await.unwrap().unwrap()).records().len();
+    let before = records().await;
 
     shop.gate.add_permits(1);
     assert_eq!(run.await.unwrap().unwrap_err().code, ErrorCode::Storage);
     stale.shutdown(Duration::ZERO).await.unwrap();
-    assert_eq!((fresh.run_records("r", 0).await.unwrap().len(), shop.model.request_count()), (records, 1));
+    assert_eq!((records().await, shop.model.request_count()), (before, 1));
     assert_eq!(status(&fresh, "r").await, StoredStatus::Waiting);
 }
 

@@ -123,12 +123,6 @@ async fn runs_are_listed_followed_and_pruned() {
     assert_eq!(list(json!({"status": "waiting"})).await, ["prompt b"]);
     assert_eq!(list(json!({"agent": "support", "before": "c"})).await, ["prompt a"]);
 
-    let all = store.run_records("a", 0).await.unwrap();
-    for from in 0..=all.len() + 1 {
-        let entries: Vec<_> = store.run_records("a", from).await.unwrap().into_iter().map(|r| r.entry).collect();
-        assert!(entries.iter().eq(all.iter().skip(from).map(|record| &record.entry)), "from {from}");
-    }
-
     assert_eq!(store.prune_runs(Duration::from_secs(3600)).await.unwrap(), 0);
     shop.advance(3601);
     assert_eq!(store.prune_runs(Duration::from_secs(3600)).await.unwrap(), 2);

@@ -28,7 +28,7 @@ fn clerk(model: &ScriptedModel, store: &Store) -> AgentBuilder {
 }
 
 async fn approve(store: &Store, run_id: &str) {
-    let pending = store.run(run_id).await.unwrap().unwrap().log.pending();
+    let pending = store.run(run_id).await.unwrap().unwrap().pending();
     store.decide(run_id, &pending[0].id, Decision::Approve, "ada").await.unwrap();
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstay::schedule::{Cron, Cursor, Jitter, Misfire, Overlap, Schedule, Trigger, Verdict};
+use backstay::schedule::{Cron, Cursor, Jitter, Misfire, Overlap, Schedule, SlotDecision, Trigger};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -18,9 +18,10 @@ fn ten_years_of_missed_seconds_take_bounded_work() {
     for (trigger, counted) in [(cron("* * * * * *"), (10_000, true)), (Trigger::Every(secs(1)), (315_359_969, false))] {
         let schedule = Schedule::new(trigger);
         let mut cursor = schedule.start(at(0), 0);
-        let verdicts = schedule.advance(&mut cursor, at(DECADE), 0);
-        let [Verdict::Skip { skipped, .. }, Verdict::Fire { .. }, Verdict::Skip { .. }] = verdicts[..] else {
-            panic!("{verdicts:?}");
+        let decisions = schedule.advance(&mut cursor, at(DECADE), 0);
+        let [SlotDecision::Skip { skipped, .. }, SlotDecision::Fire { .. }, SlotDecision::Skip { .. }] = decisions[..]
+        else {
+            panic!("{decisions:?}");
         };
         assert_eq!(((skipped.count, skipped.more), skipped.through), (counted, at(DECADE - 31)));
         assert_eq!(schedule.next_due(&cursor), Some(at(DECADE + 1)));
@@ -79,16 +80,17 @@ proptest! {
         for (step, unfinished) in wakes {
             now += step;
             (schedule, cursor) = serde_json::from_value::<(Schedule, Cursor)>(serde_json::json!([schedule, cursor])).unwrap();
-            for verdict in schedule.advance(&mut cursor, at(now), unfinished) {
-                match verdict {
-                    Verdict::Fire { scheduled_at, jitter_offset, .. } => {
+            for decision in schedule.advance(&mut cursor, at(now), unfinished) {
+                match decision {
+                    SlotDecision::Fire { scheduled_at, jitter_offset, .. } => {
                         prop_assert!(scheduled_at + jitter_offset <= at(now));
                         decided.push(offset(scheduled_at));
                     }
-                    Verdict::Skip { scheduled_at, skipped } => {
+                    SlotDecision::Skip { scheduled_at, skipped } => {
                         decided.extend((offset(scheduled_at)..).step_by(20).take(skipped.count as usize));
                         prop_assert_eq!(decided.last(), Some(&offset(skipped.through)));
                     }
+                    other => panic!("{other:?}"),
                 }
             }
             prop_assert!(schedule.next_due(&cursor).unwrap() > at(now));

@@ -54,7 +54,8 @@ async fn format_1_is_read_whole() {
     let (_folder, store) = open_copy().await;
     let mut statuses = Vec::new();
     for summary in store.runs(RunFilter::default()).await.unwrap() {
-        let log = store.run(&summary.run_id).await.unwrap().unwrap().log;
+        let run = store.run(&summary.run_id).await.unwrap().unwrap();
+        let log = backstay::store::driver::log_of(&run);
         assert_eq!((log.machine().steps(), log.usage()), (summary.steps, summary.usage), "{}", summary.run_id);
         statuses.push(summary.status);
     }
@@ -81,7 +82,7 @@ async fn format_1_continues_its_runs_and_its_conversation() {
         ("waiting", WaitReason::Approval, Decision::Approve),
         ("in-a-tool", WaitReason::UnknownOutcome, Decision::Supply { result: json!("shipped") }),
     ] {
-        let pending = store.run(id).await.unwrap().unwrap().log.pending();
+        let pending = store.run(id).await.unwrap().unwrap().pending();
         assert_eq!(pending[0].reason, reason);
         store.decide(id, &pending[0].id, decision, "ada").await.unwrap();
     }
@@ -102,7 +103,7 @@ async fn format_1_continues_its_waiting_fire() {
     let statuses: Vec<_> = history.iter().rev().map(|record| record.status).collect();
     assert_eq!(statuses, [Succeeded, Failed, SkippedMisfire, Waiting, SkippedOverlap]);
     let run = &history[1].fire_id;
-    let pending = store.run(run).await.unwrap().unwrap().log.pending();
+    let pending = store.run(run).await.unwrap().unwrap().pending();
     store.decide(run, &pending[0].id, Decision::Approve, "ada").await.unwrap();
     sleep(Duration::from_secs(2)).await;
     assert_eq!(job.history(2).await.unwrap()[1].output_text(), Some("One refunded."));

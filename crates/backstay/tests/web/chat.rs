@@ -61,7 +61,7 @@ async fn history_is_the_servers_and_each_users_own() {
     let started = Browser::open(shop.say("bob", "1", "Who am I?")).await.rest().await.remove(0);
     assert_eq!(last_request(&model), ["Who am I?"]);
     let run = shop.store.run(started.data["messageId"].as_str().unwrap()).await.unwrap().unwrap();
-    assert_eq!(**run.log.context(), json!({ "tenant": "bob-tenant" }));
+    assert_eq!(*run.context(), json!({ "tenant": "bob-tenant" }));
     for (user, count) in [("ada", 4), ("bob", 2), ("eve", 0)] {
         assert_eq!(answer(get(format!("{}/c/messages", shop.url), user)).await.1.as_array().unwrap().len(), count);
     }

@@ -54,7 +54,7 @@ async fn a_reconnect_gets_each_outcome_once_though_fires_end_out_of_order() {
     release.notify_one();
     job.trigger_now().await.unwrap();
     let all_ended =
-        async || store.job_history("sync", 9).await.unwrap().iter().all(|it| it.status.is_final()).then_some(());
+        async || store.job_history("sync", 9).await.unwrap().iter().all(|it| it.status.is_finished()).then_some(());
     eventually(all_ended).await;
     let mut browser = Browser::open(get(url, "ada").header("last-event-id", last)).await;
     let (first, third) = (browser.next().await.unwrap(), browser.next().await.unwrap());

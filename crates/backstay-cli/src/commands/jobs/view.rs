@@ -81,7 +81,7 @@ pub fn switched(job: &JobInfo, console: &Console) -> Outcome {
 
 /// A fire that the overlap policy refused is a failure.
 pub fn triggered(record: &RunRecord, is_served: bool, console: &Console) -> Outcome {
-    if record.status.is_final() {
+    if record.status.is_finished() {
         let problem = format!("`{}` has an unfinished fire, so its overlap policy skipped this one", record.job);
         let fields = [("record".to_owned(), json!(record))].into_iter().collect();
         return Err(Failure::Work { error: Error::new(ErrorCode::InvalidRequest, problem), fields });

@@ -3,6 +3,7 @@
 use backstay::agent::PendingCall;
 use backstay::model::JsonObject;
 use backstay::store::StoredRun;
+use backstay::store::driver::log_of;
 use backstay::{Decision, Error, ErrorCode, Result};
 use serde_json::Value;
 
@@ -107,7 +108,7 @@ impl Ruling {
     /// The calls that are meant, if the decision suits every one of them.
     pub fn calls_of(&self, run: &StoredRun) -> Result<Vec<PendingCall>> {
         let refuse = |problem: String| Err(Error::new(ErrorCode::InvalidRequest, problem));
-        let (mut calls, id) = (run.log.pending(), self.run_id());
+        let (mut calls, id) = (run.pending(), self.run_id());
         let waiting = calls.iter().map(|it| format!("{} ({})", it.id, it.call.name)).collect::<Vec<_>>().join(", ");
         if calls.is_empty() {
             return refuse(format!(
@@ -123,7 +124,7 @@ impl Ruling {
             return refuse(format!("several calls wait, so name one with --call: {waiting}"));
         }
         for call in &calls {
-            run.log.decision(&call.id, self.decision.clone(), "", jiff::Timestamp::now())?;
+            log_of(run).decision(&call.id, self.decision.clone(), "", jiff::Timestamp::now())?;
         }
         Ok(calls)
     }

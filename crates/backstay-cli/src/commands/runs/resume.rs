@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use backstay::Result;
 use backstay::agent::AgentBuilder;
+use backstay::store::driver::log_of;
 
 use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};
@@ -54,7 +55,7 @@ async fn resume(args: Args, keeper: &Keeper, flags: &StoreFlags, console: &Conso
     let stored = super::find(keeper, &args.id).await?;
     let manifest = flags.manifest.load()?;
     let (name, spec) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
-    let has_schema = stored.log.records().iter().any(|record| record.body.output_schema.is_some());
+    let has_schema = log_of(&stored).records().iter().any(|record| record.body.output_schema.is_some());
     let streams = console.is_live() && !args.no_stream && !has_schema && !spec.answers_in_json();
 
     let token = &signal::cancellation_token()?;

@@ -1,11 +1,12 @@
 //! What `runs` prints. Nothing here reads a store.
 
+use backstay::Decision;
 use backstay::agent::PendingCall;
 use backstay::agent::driver::{Entry, Record};
-use backstay::model::{Message, ResultStatus};
+use backstay::model::ResultStatus;
+use backstay::store::driver::log_of;
 use backstay::store::{RunSummary, StoredRun, StoredStatus};
-use backstay::{Decision, Outcome as RunOutcome};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::decide::Ruling;
 use crate::commands::run::report::choices;
@@ -34,21 +35,16 @@ pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> Outcome {
 }
 
 pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
-    let StoredRun { summary, log, .. } = run;
-    let answer = match log.outcome(&summary.run_id) {
-        Some(Ok(RunOutcome::Finished(answer))) => Some(answer),
-        _ => None,
-    };
-    let pending = log.pending();
+    let (summary, answer, pending) = (&run.summary, run.answer(), run.pending());
     if console.wants_json() {
         let mut report = json!(summary);
         let details = [
             ("output_text", json!(answer.as_ref().map(|answer| &answer.output_text))),
             ("object", json!(answer.as_ref().map(|answer| &answer.object))),
-            ("error", json!(summary.error.as_ref().map(|brief| log.error().unwrap_or(brief).to_json()))),
+            ("error", json!(run.error().map(backstay::Error::to_json))),
             ("pending", json!(pending)),
-            ("decisions", decisions(log.records())),
-            ("transcript", log.records().iter().flat_map(|record| &record.body.messages).map(|it| json!(it)).collect()),
+            ("decisions", json!(run.decisions())),
+            ("transcript", run.messages().map(|it| json!(it)).collect()),
         ];
         report
             .as_object_mut()
@@ -59,7 +55,7 @@ pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
     let steps = text::count(summary.steps.into(), "step");
     let (id, spent) = (&summary.run_id, text::spent(&summary.usage));
     let mut lines = vec![format!("{id} · {} · {} · {steps} · {spent}\n", summary.agent, status(summary))];
-    for record in log.records() {
+    for record in log_of(run).records() {
         lines.extend(happenings(record).iter().map(|line| format!("{}  {line}", text::time(record.at))));
     }
     lines.extend(answer.map(|answer| format!("\n{}", answer.output_text)));
@@ -78,7 +74,7 @@ pub fn decided(
     flags: &StoreFlags,
     console: &Console,
 ) -> Outcome {
-    let (id, by, pending) = (ruling.run_id(), ruling.by(), run.log.pending());
+    let (id, by, pending) = (ruling.run_id(), ruling.by(), run.pending());
     let next = if !pending.is_empty() {
         format!("The run still waits.\n{}", choices(id, &pending, flags))
     } else if is_served {
@@ -129,20 +125,6 @@ pub fn pruned(count: usize, console: &Console) -> Outcome {
 
 fn status(run: &RunSummary) -> &'static str {
     if run.status == StoredStatus::Running && !run.attended { "unattended" } else { run.status.name() }
-}
-
-fn decisions(records: &[Record]) -> Value {
-    let (mut calls, mut decisions) = (Vec::new(), Vec::new());
-    for Record { entry, at, body, .. } in records {
-        match entry {
-            Entry::Replied(_) => calls = body.messages.iter().flat_map(Message::tool_calls).collect(),
-            Entry::Decided(position, _) => decisions.push(
-                json!({ "at": at, "by": body.decided_by, "call": calls.get(*position), "decision": body.decision }),
-            ),
-            _ => {}
-        }
-    }
-    decisions.into()
 }
 
 /// A record's lines in the timeline.

@@ -83,7 +83,7 @@ pub async fn resolve(State(app): State<Arc<App>>, Path(id): Path<String>, body: 
 }
 
 async fn decide(app: &App, id: &str, call: Option<String>, by: Option<String>, decision: Decision) -> Answer {
-    let pending = find(app, id).await?.log.pending();
+    let pending = find(app, id).await?.pending();
     let call = match (call, pending.as_slice()) {
         (Some(call), _) => call,
         (None, [only]) => only.id.clone(),

@@ -8,7 +8,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use backstay::agent::Run;
 use backstay::store::{RunFilter, RunSummary, StoredRun, StoredStatus};
-use backstay::{AgentEvent, ErrorCode, Outcome};
+use backstay::{AgentEvent, ErrorCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -127,18 +127,14 @@ pub(super) async fn find(app: &App, id: &str) -> Answer<StoredRun> {
 
 /// The summary, with the whole error, the answer and the calls that wait.
 pub(super) fn describe(run: &StoredRun) -> Value {
-    let StoredRun { summary, log, .. } = run;
-    let answer = match log.outcome(&summary.run_id) {
-        Some(Ok(Outcome::Finished(answer))) => Some(answer),
-        _ => None,
-    };
+    let (summary, answer) = (&run.summary, run.answer());
     let details = json!({
-        "error": log.error().filter(|_| summary.status.is_finished()).map(backstay::Error::to_json),
+        "error": run.error().map(backstay::Error::to_json),
         "output_text": answer.as_ref().map(|answer| &answer.output_text),
         "object": answer.as_ref().map(|answer| &answer.object),
-        "pending": log.pending(),
-        "bound": log.total_bound(),
-        "elapsed_secs": log.elapsed().as_secs_f64(),
+        "pending": run.pending(),
+        "bound": run.total_bound(),
+        "elapsed_secs": run.elapsed().as_secs_f64(),
     });
     let fields = |object| if let Value::Object(fields) = object { fields } else { Default::default() };
     Value::Object([json!(summary), details].into_iter().flat_map(fields).collect())

@@ -58,7 +58,8 @@ impl Audit {
                 assert_eq!(json!(before), json!(summary), "a finished run has changed");
                 continue;
             }
-            let log = store.run(&id).await.unwrap().unwrap().log;
+            let run = store.run(&id).await.unwrap().unwrap();
+            let log = backstay::store::driver::log_of(&run);
             let before = self.journals.insert(id.clone(), log.records().to_vec()).unwrap_or_default();
             assert_eq!(json!(log.records().get(..before.len())), json!(before), "{id} has lost a commit");
             let mut step = 0;

@@ -139,10 +139,10 @@ async fn finish(shop: &Shop, tally: &std::sync::Mutex<Tally>) {
         let mut left = Vec::new();
         for (job, _) in JOBS {
             let fires = store.job_history(job, usize::MAX).await.unwrap().into_iter();
-            left.extend(fires.filter(|fire| !fire.status.is_final()).map(|fire| fire.fire_id));
+            left.extend(fires.filter(|fire| !fire.status.is_finished()).map(|fire| fire.fire_id));
         }
         for run in audit::all_runs(&store).await.into_iter().filter(|run| !run.status.is_finished()) {
-            let pending = store.run(&run.run_id).await.unwrap().map(|run| run.log.pending()).unwrap_or_default();
+            let pending = store.run(&run.run_id).await.unwrap().map(|run| run.pending()).unwrap_or_default();
             resolve(shop, &run.run_id, &pending.into_iter().map(|call| call.id).collect::<Vec<_>>(), tally).await;
             left.push(run.run_id);
         }

@@ -15,7 +15,7 @@ use super::{Engine, Job};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Deadline;
 use crate::schedule::ledger::{JobRow, OpenFire};
-use crate::schedule::plan::{FireStatus, between, retry_bound};
+use crate::schedule::plan::{FireStatus, Lifecycle, between, retry_bound};
 use crate::schedule::task::{Attempt, End, Fire};
 use crate::store::{Lease, Outcome, Tx, lock};
 
@@ -68,7 +68,7 @@ impl Worker {
     }
 
     async fn run(mut self, adopted: bool) {
-        if self.fire.record.status.is_final() {
+        if self.fire.record.status.is_finished() {
             return self.report_failure().await;
         }
         let Err(exit) = self.attempts(adopted).await;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::fires::{OpenFire, forget, record_skip, replace_all};
 use super::job::{JobId, JobRow};
 use crate::error::Result;
-use crate::schedule::plan::{Admission, FireStatus, RunRecord, Schedule, SkipReason};
+use crate::schedule::plan::{Admission, FireStatus, Lifecycle, RunRecord, Schedule, SkipReason};
 use crate::store::{Outcome, Sql, Store, Tx};
 
 /// A job as it stands once registered.
@@ -46,7 +46,7 @@ pub(in crate::schedule) fn register(
     tx.run(sql, (agent, definition, keep, revision, job.id))?;
     let decision = schedule.take_over(&job.schedule, &mut job.cursor, tx.now);
     (job.schedule, job.retention.keep) = (schedule, keep.into());
-    let skipped = decision.map(|it| record_skip(tx, &mut job, RunRecord::new(name, it, tx.now))).transpose()?;
+    let skipped = decision.map(|it| record_skip(tx, &mut job, RunRecord::decided(name, it, tx.now))).transpose()?;
     job.save(tx)?;
     let idle = OpenFire::of(tx, &job)?.is_empty();
     let wake = job.schedule.next_due(&job.cursor).filter(|_| idle).unwrap_or(tx.now);
@@ -92,7 +92,7 @@ impl Store {
             }
             set_paused(tx, job, false)?;
             let decision = job.schedule.skip_due(&mut job.cursor, tx.now, SkipReason::Paused);
-            let record = decision.map(|decision| RunRecord::new(&job.name, decision, tx.now));
+            let record = decision.map(|decision| RunRecord::decided(&job.name, decision, tx.now));
             record.map(|record| record_skip(tx, job, record)).transpose()
         })
         .await
@@ -102,7 +102,7 @@ impl Store {
     pub async fn trigger_job(&self, name: &str) -> Result<RunRecord> {
         self.change_job(name, |tx, job| {
             let mut fires = OpenFire::of(tx, job)?;
-            let admission = job.schedule.overlap.admit(OpenFire::unfinished(&fires, tx.now));
+            let admission = Admission::of(job.schedule.overlap, OpenFire::unfinished(&fires, tx.now));
             let number = job.records.unsigned_abs() + 1;
             let record = RunRecord::manual(&job.name, number, tx.now, admission != Admission::Skip);
             match admission {

@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use super::JobCounters;
 use super::job::{JobId, JobRow, Retention, json};
 use crate::error::{Error, ErrorCode};
-use crate::schedule::plan::{FireStatus, RunRecord};
+use crate::schedule::plan::{FireStatus, Lifecycle, RunRecord};
 use crate::store::{Micros, Outcome, Owner, Sql, Tx, delete_run};
 
 /// A fire that still needs a turn, an outcome or its `on_error`.
@@ -141,7 +141,7 @@ fn count(tx: &Tx<'_>, job: JobId, record: &RunRecord) -> Outcome<()> {
     let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
                skipped = skipped + ?, retries = retries + ? WHERE id = ?";
     let mut own = JobCounters::default();
-    own.count(record);
+    super::count(&mut own, record);
     let [succeeded, failed, cancelled, skipped, retries] =
         [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries].map(|it| i64::try_from(it).unwrap_or(0));
     tx.run(sql, (succeeded, failed, cancelled, skipped, retries, job)).map(drop)

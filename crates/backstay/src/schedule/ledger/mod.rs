@@ -11,5 +11,5 @@ mod tick;
 pub(super) use control::{cancel_pending, register, remove};
 pub(super) use fires::OpenFire;
 pub(super) use job::{JobId, JobRow};
-pub use queries::{JobCounters, JobInfo};
+pub use queries::{JobCounters, JobInfo, count, job_info};
 pub(super) use tick::{Tick, Watermark, needing_attention, tick};

@@ -51,31 +51,27 @@ pub struct JobCounters {
     pub retries: u64,
 }
 
-impl JobInfo {
-    /// A job that stands at `cursor`, as yet without an agent, totals or records.
-    pub fn new(name: &str, schedule: &Schedule, cursor: Cursor, paused: bool, now: Timestamp) -> Self {
-        Self {
-            name: name.to_owned(),
-            agent: None,
-            schedule: schedule.clone(),
-            paused,
-            next_runs: upcoming(schedule, cursor, paused, now, NEXT_RUNS_SHOWN),
-            counters: JobCounters::default(),
-            recent: Vec::new(),
-        }
+/// A job that stands at `cursor`, as yet without an agent, totals or records.
+pub fn job_info(name: &str, schedule: &Schedule, cursor: Cursor, paused: bool, now: Timestamp) -> JobInfo {
+    JobInfo {
+        name: name.to_owned(),
+        agent: None,
+        schedule: schedule.clone(),
+        paused,
+        next_runs: upcoming(schedule, cursor, paused, now, NEXT_RUNS_SHOWN),
+        counters: JobCounters::default(),
+        recent: Vec::new(),
     }
 }
 
-impl JobCounters {
-    /// Adds a record that has its outcome.
-    pub fn count(&mut self, record: &RunRecord) {
-        let add = |total: &mut u64, more: u64| *total = total.saturating_add(more);
-        add(&mut self.succeeded, (record.status == FireStatus::Succeeded).into());
-        add(&mut self.failed, (record.status == FireStatus::Failed).into());
-        add(&mut self.cancelled, (record.status == FireStatus::Cancelled).into());
-        add(&mut self.skipped, record.skipped.map_or(0, |skipped| skipped.count));
-        add(&mut self.retries, record.attempt.saturating_sub(1).into());
-    }
+/// Adds a record that has its outcome to a job's totals.
+pub fn count(counters: &mut JobCounters, record: &RunRecord) {
+    let add = |total: &mut u64, more: u64| *total = total.saturating_add(more);
+    add(&mut counters.succeeded, (record.status == FireStatus::Succeeded).into());
+    add(&mut counters.failed, (record.status == FireStatus::Failed).into());
+    add(&mut counters.cancelled, (record.status == FireStatus::Cancelled).into());
+    add(&mut counters.skipped, record.skipped.map_or(0, |skipped| skipped.count));
+    add(&mut counters.retries, record.attempt.saturating_sub(1).into());
 }
 
 /// Jobs as any process sees them. A name that no job has is an `InvalidRequest` error.
@@ -133,7 +129,7 @@ fn info(connection: &Connection, job: &JobRow, now: Timestamp) -> Outcome<JobInf
     let (agent, counters) = found.unwrap_or_default();
     let recent = history(connection, job.id, RECORDS_SHOWN)?;
     let recent = recent.into_iter().map(|record| RunRecord { output: None, ..record }).collect();
-    Ok(JobInfo { agent, counters, recent, ..JobInfo::new(&job.name, &job.schedule, job.cursor, job.paused, now) })
+    Ok(JobInfo { agent, counters, recent, ..job_info(&job.name, &job.schedule, job.cursor, job.paused, now) })
 }
 
 fn next_runs(job: &JobRow, now: Timestamp, count: usize) -> Vec<Timestamp> {

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 
 use super::fires::{OpenFire, record_skip, replace_all};
 use super::job::{JobId, JobRow};
-use crate::schedule::plan::{FireStatus, RunRecord, Schedule, Verdict};
+use crate::schedule::plan::{FireStatus, Lifecycle, RunRecord, Schedule, SlotDecision};
 use crate::store::{Lease, Micros, Outcome, Sql, Tx};
 
 /// What the scheduler is to do once a tick is committed.
@@ -47,10 +47,10 @@ pub(in crate::schedule) fn tick(
     };
     let has_advanced = !decisions.is_empty();
     for decision in decisions {
-        let record = RunRecord::new(&job.name, decision, tx.now);
+        let record = RunRecord::decided(&job.name, decision, tx.now);
         match decision {
-            Verdict::Skip { .. } => tick.settled.push(record_skip(tx, &mut job, record)?),
-            Verdict::Fire { replaces, .. } => {
+            SlotDecision::Skip { .. } => tick.settled.push(record_skip(tx, &mut job, record)?),
+            SlotDecision::Fire { replaces, .. } => {
                 if replaces {
                     tick.settled.extend(replace_all(tx, &mut fires)?);
                 }
@@ -59,7 +59,7 @@ pub(in crate::schedule) fn tick(
         }
     }
     (tick.due, tick.over, tick.paused) = (job.due(), job.is_over(), job.paused);
-    tick.busy = fires.iter().any(|fire| !fire.record.status.is_final());
+    tick.busy = fires.iter().any(|fire| !fire.record.status.is_finished());
 
     let in_progress =
         fires.iter().filter(|fire| matches!(fire.record.status, FireStatus::Running | FireStatus::Waiting));

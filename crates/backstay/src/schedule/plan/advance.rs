@@ -22,7 +22,8 @@ pub struct Cursor {
 /// What is to become of a slot, or of several in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+#[non_exhaustive]
+pub enum SlotDecision {
     /// The slot runs, after those before it, as [`Overlap::concurrency`](super::Overlap::concurrency) allows.
     Fire {
         /// The slot.
@@ -76,7 +77,7 @@ impl Schedule {
 
     /// Decides the slots that are due at `now`, while `unfinished` fires are pending, running or waiting, and moves
     /// the cursor past them. The work is bounded however long the job was down.
-    pub fn advance(&self, cursor: &mut Cursor, now: Timestamp, mut unfinished: u32) -> Vec<Verdict> {
+    pub fn advance(&self, cursor: &mut Cursor, now: Timestamp, mut unfinished: u32) -> Vec<SlotDecision> {
         let mut decisions = Vec::new();
         // The last slot that runs whatever the overlap policy says.
         let mut replay_through = None;
@@ -99,15 +100,16 @@ impl Schedule {
         {
             let replayed = replay_through.is_some_and(|through| slot <= through);
             on_time += usize::from(!replayed);
-            let (decision, left) = match if replayed { Admission::Admit } else { self.overlap.admit(unfinished) } {
-                Admission::Admit => (self.fire(cursor, slot, false), unfinished.saturating_add(1)),
-                Admission::Replace => (self.fire(cursor, slot, true), 1),
-                // Nothing finishes during this call, so every other slot that is due would be skipped too.
-                Admission::Skip => {
-                    let last = self.due_by(cursor, now).map_or(slot, |(_, last)| last);
-                    (self.skip(cursor, slot, last, SkipReason::Overlap), unfinished)
-                }
-            };
+            let (decision, left) =
+                match if replayed { Admission::Admit } else { Admission::of(self.overlap, unfinished) } {
+                    Admission::Admit => (self.fire(cursor, slot, false), unfinished.saturating_add(1)),
+                    Admission::Replace => (self.fire(cursor, slot, true), 1),
+                    // Nothing finishes during this call, so every other slot that is due would be skipped too.
+                    Admission::Skip => {
+                        let last = self.due_by(cursor, now).map_or(slot, |(_, last)| last);
+                        (self.skip(cursor, slot, last, SkipReason::Overlap), unfinished)
+                    }
+                };
             decisions.push(decision);
             unfinished = left;
         }
@@ -115,14 +117,14 @@ impl Schedule {
     }
 
     /// Skips the slots that are due at `now`, as when a paused job is resumed.
-    pub fn skip_due(&self, cursor: &mut Cursor, now: Timestamp, reason: SkipReason) -> Option<Verdict> {
+    pub fn skip_due(&self, cursor: &mut Cursor, now: Timestamp, reason: SkipReason) -> Option<SlotDecision> {
         let (first, last) = self.due_by(cursor, now)?;
         Some(self.skip(cursor, first, last, reason))
     }
 
     /// Moves a cursor from the `old` schedule to this one. It keeps its place if the slots are the same. Otherwise this
     /// schedule applies from `now`, and what the old one had left undecided is skipped.
-    pub fn take_over(&self, old: &Self, cursor: &mut Cursor, now: Timestamp) -> Option<Verdict> {
+    pub fn take_over(&self, old: &Self, cursor: &mut Cursor, now: Timestamp) -> Option<SlotDecision> {
         let same_slots = self.trigger == old.trigger && self.start_at == old.start_at;
         let reopened = old.slot(cursor).is_none() && self.slot(cursor).is_some();
         if same_slots && !reopened {
@@ -161,15 +163,15 @@ impl Schedule {
         (cursor.next, cursor.last) = (self.trigger.after(slot), cursor.last.max(Some(slot)));
     }
 
-    fn fire(&self, cursor: &mut Cursor, slot: Timestamp, replaces: bool) -> Verdict {
+    fn fire(&self, cursor: &mut Cursor, slot: Timestamp, replaces: bool) -> SlotDecision {
         self.pass(cursor, slot);
         cursor.runs = cursor.runs.saturating_add(1);
-        Verdict::Fire { scheduled_at: slot, jitter_offset: self.jitter_offset(cursor, slot), replaces }
+        SlotDecision::Fire { scheduled_at: slot, jitter_offset: self.jitter_offset(cursor, slot), replaces }
     }
 
-    fn skip(&self, cursor: &mut Cursor, first: Timestamp, through: Timestamp, reason: SkipReason) -> Verdict {
+    fn skip(&self, cursor: &mut Cursor, first: Timestamp, through: Timestamp, reason: SkipReason) -> SlotDecision {
         self.pass(cursor, through);
         let (count, more) = self.trigger.count(first, through);
-        Verdict::Skip { scheduled_at: first, skipped: Skipped { reason, count, more, through } }
+        SlotDecision::Skip { scheduled_at: first, skipped: Skipped { reason, count, more, through } }
     }
 }

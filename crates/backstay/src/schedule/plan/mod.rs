@@ -1,19 +1,19 @@
 //! A schedule as a pure function, with no clock, store or task, so that a workflow engine can drive it too.
 
 mod advance;
-mod attempts;
 mod cron;
+mod lifecycle;
 mod policies;
 mod record;
 mod trigger;
 
 use std::time::Duration;
 
-pub use advance::{Cursor, Verdict};
-pub use attempts::retry_bound;
+pub use advance::{Cursor, SlotDecision};
 pub use cron::Cron;
 use jiff::Timestamp;
-pub use policies::{Admission, Jitter, Misfire, Overlap, retry_time};
+pub use lifecycle::{Lifecycle, retry_bound};
+pub use policies::{Admission, Jitter, Misfire, Overlap};
 pub use record::{FireStatus, RunRecord, SkipReason, Skipped};
 use serde::{Deserialize, Serialize};
 pub use trigger::Trigger;

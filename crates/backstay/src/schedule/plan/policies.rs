@@ -4,9 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{between, later};
-use crate::error::Error;
-use crate::policy::Retry;
+use super::between;
 
 /// What becomes of fires that were missed: by a stopped process, a suspended machine or a step of the clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,8 +37,7 @@ pub enum Overlap {
 }
 
 /// An [`Overlap`] policy's verdict on a new fire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     /// It joins the job's fires, which start in order as [`Overlap::concurrency`] allows.
     Admit,
@@ -50,18 +47,20 @@ pub enum Admission {
     Skip,
 }
 
-impl Overlap {
+impl Admission {
     /// The verdict on a fire that is due while `unfinished` others are pending, running or waiting.
-    pub fn admit(self, unfinished: u32) -> Admission {
-        match self {
-            _ if unfinished == 0 => Admission::Admit,
-            Self::Queue(most) if unfinished <= most => Admission::Admit,
-            Self::Allow(most) if unfinished < most => Admission::Admit,
-            Self::Replace => Admission::Replace,
-            _ => Admission::Skip,
+    pub fn of(policy: Overlap, unfinished: u32) -> Self {
+        match policy {
+            _ if unfinished == 0 => Self::Admit,
+            Overlap::Queue(most) if unfinished <= most => Self::Admit,
+            Overlap::Allow(most) if unfinished < most => Self::Admit,
+            Overlap::Replace => Self::Replace,
+            _ => Self::Skip,
         }
     }
+}
 
+impl Overlap {
     /// The most fires that run, or wait for a person, at once.
     pub fn concurrency(self) -> u32 {
         if let Self::Allow(most) = self { most } else { 1 }
@@ -100,17 +99,4 @@ impl Jitter {
         let millis = u128::from(hash) % (max.saturating_sub(min).as_millis() + 1);
         min.saturating_add(Duration::from_millis(u64::try_from(millis).unwrap_or_default()))
     }
-}
-
-/// When to try a fire again after attempt `attempt` failed at `now`, or `None` if the fire has failed for good.
-/// A retry starts before `next_fire`, which must also end it.
-pub fn retry_time(
-    retry: &Retry,
-    attempt: u32,
-    error: &Error,
-    now: Timestamp,
-    next_fire: Option<Timestamp>,
-) -> Option<Timestamp> {
-    let at = later(now, retry.delay_after(attempt, error)?);
-    next_fire.is_none_or(|next_fire| at < next_fire).then_some(at)
 }

@@ -5,8 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Verdict;
-use crate::error::{Error, ErrorCode};
+use crate::error::Error;
 use crate::model::{Usage, seconds};
 
 /// The one record of a fire, with all its attempts, or of slots in a row that were skipped.
@@ -103,65 +102,9 @@ pub enum SkipReason {
 }
 
 impl RunRecord {
-    /// The record of a decision made at `now`: pending, or skipped.
-    pub fn new(job: &str, decision: Verdict, now: Timestamp) -> Self {
-        let (scheduled_at, jitter_offset, skipped) = match decision {
-            Verdict::Fire { scheduled_at, jitter_offset, .. } => (scheduled_at, jitter_offset, None),
-            Verdict::Skip { scheduled_at, skipped } => (scheduled_at, Duration::ZERO, Some(skipped)),
-        };
-        Self {
-            job: job.to_owned(),
-            fire_id: format!("{job}@{scheduled_at}"),
-            scheduled_at,
-            fired_at: None,
-            finished_at: skipped.map(|_| now),
-            jitter_offset,
-            attempt: 0,
-            status: match skipped.map(|skipped| skipped.reason) {
-                None => FireStatus::Pending,
-                Some(SkipReason::Overlap) => FireStatus::SkippedOverlap,
-                Some(_) => FireStatus::SkippedMisfire,
-            },
-            output: None,
-            usage: None,
-            error: None,
-            retry_at: None,
-            skipped,
-            manual: false,
-        }
-    }
-
-    /// The record of a fire that someone asked for at `now`: pending if `admitted`, else skipped as an overlap.
-    /// `number` tells it from the job's other manual fires.
-    pub fn manual(job: &str, number: u64, now: Timestamp, admitted: bool) -> Self {
-        let skipped = Skipped { reason: SkipReason::Overlap, count: 1, more: false, through: now };
-        let decision = match admitted {
-            true => Verdict::Fire { scheduled_at: now, jitter_offset: Duration::ZERO, replaces: false },
-            false => Verdict::Skip { scheduled_at: now, skipped },
-        };
-        Self { fire_id: format!("{job}@{now:.0}.manual-{number}"), manual: true, ..Self::new(job, decision, now) }
-    }
-
-    /// Enters the fire's outcome: succeeded, cancelled if the error says so, or else failed.
-    pub fn finish(&mut self, outcome: Result<Option<Value>, Error>, now: Timestamp) {
-        (self.status, self.output, self.error) = match outcome {
-            Ok(output) => (FireStatus::Succeeded, output, None),
-            Err(error) if error.code == ErrorCode::Cancelled => (FireStatus::Cancelled, None, Some(error)),
-            Err(error) => (FireStatus::Failed, None, Some(error)),
-        };
-        (self.finished_at, self.retry_at) = (Some(now), None);
-    }
-
     /// The slots that it skips, if any. Such a record grows while it is the job's latest.
     pub(crate) fn skipped_slots(&self) -> Option<Skipped> {
         self.skipped.filter(|_| !self.manual)
-    }
-
-    /// One record for this and the `next`, if both are of slots that were skipped for the same reason.
-    pub(in crate::schedule) fn joined_with(self, next: &Self) -> Option<Self> {
-        let (own, added) = (self.skipped_slots()?, next.skipped_slots()?);
-        let skipped = Skipped { count: own.count.saturating_add(added.count), more: own.more || added.more, ..added };
-        (own.reason == added.reason).then_some(Self { skipped: Some(skipped), finished_at: next.finished_at, ..self })
     }
 
     /// The output, if it is text.
@@ -171,8 +114,8 @@ impl RunRecord {
 }
 
 impl FireStatus {
-    /// Whether this is the fire's outcome.
-    pub fn is_final(self) -> bool {
+    /// Whether the fire is over, short of a resume.
+    pub fn is_finished(self) -> bool {
         !matches!(self, Self::Pending | Self::Running | Self::Waiting)
     }
 }

@@ -5,21 +5,25 @@ mod activity;
 mod claim;
 mod control;
 mod conversation;
+#[doc(hidden)]
+pub mod driver;
 mod journal;
 #[cfg(feature = "web")]
 mod live;
 mod query;
 mod recovery;
 mod rows;
+mod stored;
 
 pub(super) use active::Active;
 pub use activity::Activity;
 pub use conversation::Conversation;
 #[cfg(feature = "web")]
 pub(crate) use live::{Draft, Live, Shared};
-pub use query::{RunFilter, RunSummary, StoredRun, StoredStatus};
+pub use query::{RunFilter, RunSummary, StoredStatus};
 #[cfg(feature = "schedule")]
 pub(crate) use rows::delete_run;
+pub use stored::{StoredDecision, StoredRun};
 
 use super::Store;
 use crate::agent::AgentBuilder;

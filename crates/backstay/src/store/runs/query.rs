@@ -5,8 +5,9 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRe
 use rusqlite::{Connection, Row, ToSql};
 use serde::{Deserialize, Serialize};
 
-use super::rows::{Head, Journaled, in_brief, title};
-use crate::agent::driver::{Record, RunLog, RunStatus};
+use super::StoredRun;
+use super::rows::Head;
+use crate::agent::driver::{RunLog, RunStatus};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Usage;
 use crate::store::{Micros, Outcome, Owner, Sql, Store};
@@ -14,6 +15,7 @@ use crate::store::{Micros, Outcome, Owner, Sql, Store};
 /// Where a stored run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum StoredStatus {
     /// It has more to do. [`RunSummary::attended`] says whether a process is doing it.
     Running,
@@ -32,7 +34,7 @@ impl StoredStatus {
     pub const ALL: [Self; 5] = [Self::Running, Self::Waiting, Self::Succeeded, Self::Failed, Self::Cancelled];
 
     /// The status that a log stands for.
-    pub fn of(log: &RunLog) -> Self {
+    pub(crate) fn of(log: &RunLog) -> Self {
         match log.machine().status() {
             RunStatus::Waiting if log.machine().undecided().next().is_some() => Self::Waiting,
             RunStatus::Running | RunStatus::Waiting => Self::Running,
@@ -98,46 +100,8 @@ pub struct RunSummary {
     pub steps: u32,
     /// What it has used.
     pub usage: Usage,
-    /// Why it failed, in brief. [`RunLog::error`] has the whole.
+    /// Why it failed, in brief. [`StoredRun::error`] has the whole.
     pub error: Option<Error>,
-}
-
-/// A stored run with its journal.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StoredRun {
-    /// Its line in a list.
-    pub summary: RunSummary,
-    /// Its records, transcript, pending calls and outcome. For a turn of a conversation, only that turn's.
-    pub log: RunLog,
-}
-
-impl RunSummary {
-    /// The summary of a log that is kept elsewhere. One with no records yet is dated `now`.
-    pub fn of(run_id: &str, agent: &str, log: &RunLog, now: Timestamp) -> Self {
-        let (status, first) = (StoredStatus::of(log), log.records().first());
-        Self {
-            run_id: run_id.to_owned(),
-            agent: agent.to_owned(),
-            conversation: None,
-            status,
-            attended: false,
-            title: first.map(|started| title(&started.body.messages)).unwrap_or_default(),
-            created_at: first.map_or(now, |record| record.at),
-            updated_at: log.records().last().map_or(now, |record| record.at),
-            expires_at: log.machine().suspended_until().filter(|_| status == StoredStatus::Waiting),
-            steps: log.machine().steps(),
-            usage: log.usage(),
-            error: status.is_finished().then(|| log.error()).flatten().map(in_brief),
-        }
-    }
-}
-
-impl StoredRun {
-    /// A run that is kept elsewhere.
-    pub fn new(summary: RunSummary, log: RunLog) -> Self {
-        Self { summary, log }
-    }
 }
 
 /// Which runs to list. The default is the newest 50.
@@ -192,20 +156,10 @@ impl Store {
         let (id, now) = (run_id.to_owned(), self.clock().now());
         self.read(move |db| {
             let Some(summary) = find_summary(db, &id, now)? else { return Ok(None) };
-            Ok(Some(StoredRun { summary, log: RunLog::replay(Vec::new(), records(db, &id, 0)?) }))
+            Ok(Some(StoredRun { summary, log: Head::get(db, &id)?.log(db)? }))
         })
         .await
     }
-
-    /// A run's records from number `from` on, counted from 0. Asking for what is new follows a run from any process.
-    pub async fn run_records(&self, run_id: &str, from: usize) -> Result<Vec<Record>> {
-        let id = run_id.to_owned();
-        self.read(move |db| records(db, &id, from)).await
-    }
-}
-
-fn records(db: &Connection, id: &str, from: usize) -> Outcome<Vec<Record>> {
-    Journaled::read(db, Head::get(db, id)?.key, from)?.records()
 }
 
 fn find_summary(db: &Connection, id: &str, now: Timestamp) -> Outcome<Option<RunSummary>> {

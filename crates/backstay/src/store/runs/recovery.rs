@@ -129,7 +129,7 @@ impl Sweeper {
             self.store.write(move |tx| Head::find(tx, &id)?.map_or(Ok(false), |head| head.expire(tx))).await?;
         if expired
             && let Some(run) = self.store.run(&run_id).await?
-            && let Some(Err(error)) = run.log.outcome(&run_id)
+            && let Some(Err(error)) = run.outcome()
         {
             log_failure(&run_id, &error);
             if let Some(agent) = self.agents.get(&run.summary.agent) {

@@ -36,9 +36,13 @@ impl Head {
         Self::find(connection, id)?.ok_or_else(|| no_such_run(id).into())
     }
 
+    pub(super) fn log(&self, connection: &Connection) -> Outcome<RunLog> {
+        Ok(RunLog::replay(Vec::new(), Journaled::read(connection, self.key, 0)?.records()?))
+    }
+
     /// Adds records to a run that nobody drives, and leaves it without an owner.
     pub(super) fn amend(&self, tx: &Tx<'_>, more: impl FnOnce(&RunLog) -> Result<Vec<Record>, Error>) -> Outcome<()> {
-        let mut log = RunLog::replay(Vec::new(), Journaled::read(tx, self.key, 0)?.records()?);
+        let mut log = self.log(tx)?;
         let from = log.records().len();
         if from == 0 {
             return delete(tx, self.key);

@@ -173,7 +173,7 @@ impl<'a> Room<'a> {
         let asked_at = follower.story().events.iter().rposition(|event| asks(&event.kind));
         // The browser has the message up to the question, and goes on with it.
         follower.seen = asked_at.ok_or_else(|| Refusal::missing("request for approval"))? + 1;
-        let pending = self.hub.store.run(run_id).await?.map(|run| run.log.pending()).unwrap_or_default();
+        let pending = self.hub.store.run(run_id).await?.map(|run| run.pending()).unwrap_or_default();
         for Answer { id, decision } in answers.into_iter().filter(|it| pending.iter().any(|call| call.id == it.id)) {
             match self.hub.store.decide(run_id, &id, decision, &self.grant.user).await {
                 Err(error) if error.code == crate::error::ErrorCode::Storage => return Err(error.into()),

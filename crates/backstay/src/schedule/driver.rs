@@ -1,16 +1,20 @@
+//! What a driver that runs jobs elsewhere shares with the scheduler here. It may change in any release.
+
 use std::fmt;
 
 use serde_json::Value;
 
+use super::JobDefinition;
 use super::callbacks::Callbacks;
+pub use super::ledger::{count, job_info};
+pub use super::plan::{Admission, Lifecycle, retry_bound};
 use super::plan::{FireStatus, RunRecord, Schedule};
 use crate::agent::{Agent, Input};
 use crate::policy::Retry;
 
-/// An agent's job that no scheduler here has, for a driver that runs jobs elsewhere.
-/// [`JobBuilder::define`](super::JobBuilder::define) makes it.
+/// What a [`JobDefinition`] holds.
 #[derive(Clone)]
-pub struct JobDefinition {
+pub struct Job {
     /// The job's name.
     pub name: String,
     /// The agent that each fire runs.
@@ -28,7 +32,12 @@ pub struct JobDefinition {
     pub(super) callbacks: Callbacks,
 }
 
-impl JobDefinition {
+impl Job {
+    /// Opens a definition.
+    pub fn of(definition: JobDefinition) -> Self {
+        definition.0
+    }
+
     /// The callback for a fire that has come to `status`, which for `Running` is `on_fire`. It may block or panic.
     pub fn callback(&self, status: FireStatus) -> Option<impl Fn(&RunRecord) + Send + use<>> {
         let callback = match status {
@@ -43,8 +52,8 @@ impl JobDefinition {
     }
 }
 
-impl fmt::Debug for JobDefinition {
+impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("JobDefinition").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("Job").field("name", &self.name).finish_non_exhaustive()
     }
 }
