@@ -55,8 +55,8 @@ impl Batch {
         self
     }
 
-    /// Gives the stored rows that failed another try. Those whose failure is retryable, or came of the batch's stopping,
-    /// always get one.
+    /// Gives the stored rows that failed another try. Those whose failure is retryable, was a garbled response or came of
+    /// the batch's stopping always get one.
     pub fn retry_failed(mut self) -> Self {
         self.retry_failed = true;
         self

@@ -15,7 +15,7 @@ const SHORTEST_STREAK: usize = 20;
 
 pub(super) struct Outage {
     paused_until: Mutex<Instant>,
-    /// Rows that failed with a retryable code, one after another.
+    /// Rows that the provider failed, one after another.
     streak: AtomicUsize,
     longest_streak: usize,
 }
@@ -45,9 +45,9 @@ impl Outage {
         self.until().saturating_duration_since(Instant::now())
     }
 
-    /// Takes a row's failure, if it had one. An `Err` stops the batch.
+    /// Takes a row's failure, if it had one that is the provider's. An `Err` stops the batch.
     pub(super) fn count(&self, failure: Option<&Error>) -> Result<(), Error> {
-        let Some(error) = failure.filter(|error| error.retryable) else {
+        let Some(error) = failure else {
             self.streak.store(0, Ordering::Relaxed);
             return Ok(());
         };

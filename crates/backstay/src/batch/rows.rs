@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::Batch;
 use super::shared::Shared;
 use crate::agent::{AgentRun, Input};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Meter;
 
 /// One input's outcome.
@@ -42,6 +42,7 @@ pub struct Rows {
     /// Each row is a task, so that a slow reader trips no time-out.
     running: FuturesUnordered<BoxFuture<'static, Result<Row>>>,
     stop: Option<Error>,
+    cut_short: usize,
     cancelled: Pin<Box<WaitForCancellationFutureOwned>>,
     _cancel_on_drop: DropGuard,
 }
@@ -57,10 +58,17 @@ impl Rows {
             inputs: Some(inputs.map(|(key, input)| (key.into(), input.into())).boxed()),
             running: FuturesUnordered::new(),
             stop: None,
+            cut_short: 0,
             cancelled: Box::pin(token.clone().cancelled_owned()),
             _cancel_on_drop: token.clone().drop_guard(),
             shared: Arc::new(Shared::new(batch, meter, token)),
         }
+    }
+
+    /// How many rows had begun and failed for the reason that stops the batch. They are not given, as a rerun goes on with
+    /// them; until then a store has them as failed runs.
+    pub fn cut_short(&self) -> usize {
+        self.cut_short
     }
 
     fn fill_slots(&mut self, context: &mut Context<'_>) {
@@ -82,6 +90,7 @@ impl Rows {
 
     fn halt(&mut self, cause: Error) {
         self.inputs = None;
+        self.cut_short += usize::from(cause.partial_run().is_some() && cause.code != ErrorCode::Cancelled);
         self.stop.get_or_insert(cause);
     }
 }

@@ -34,6 +34,12 @@ impl Shared {
     pub(super) async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
         let run_id = self.batch.run_id(&key);
         self.wait_out_pause().await?;
+        // A run that could only fail is not begun. A stored one may have its answer.
+        if let Err(spent) = self.meter.check()
+            && !self.has_run(&run_id).await?
+        {
+            return Err(spent);
+        }
         let (mut result, is_stored) = self.attempt(&run_id, input.clone(), false).await;
         let mut replayed = is_stored;
         if let (true, Err(error)) = (is_stored, &result)
@@ -41,17 +47,21 @@ impl Shared {
         {
             (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
         }
-        for _ in 0..MOST_PAUSES {
-            match &result {
-                Err(error) if !replayed && self.outage.heed(error)? && self.can_repeat(error) => {}
-                _ => break,
+        let (mut pauses, mut repeats) = (0, 0);
+        while let (false, Err(error)) = (replayed, &result) {
+            if self.outage.heed(error)? && pauses < MOST_PAUSES && self.can_repeat(error) {
+                pauses += 1;
+            } else if is_garbled(error) && repeats < self.batch.agent.max_retries() && self.can_repeat(error) {
+                repeats += 1;
+            } else {
+                break;
             }
             self.wait_out_pause().await?;
             (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
         }
         // Rows that always fail come together in a rerun, and must not keep it from reaching the rest.
         if !is_stored {
-            self.outage.count(result.as_ref().err())?;
+            self.outage.count(result.as_ref().err().filter(|error| may_pass(error)))?;
         }
         match result {
             Err(error) if self.concerns_all(&error) => Err(error),
@@ -74,6 +84,15 @@ impl Shared {
         self.batch.agent.0.durability.is_some() || error.partial_run().is_none_or(|run| run.steps == 0)
     }
 
+    #[cfg_attr(not(feature = "store"), expect(unused_variables))]
+    async fn has_run(&self, run_id: &str) -> Result<bool> {
+        #[cfg(feature = "store")]
+        if let Some(store) = self.batch.agent.store() {
+            return Ok(store.run_summary(run_id).await?.is_some());
+        }
+        Ok(false)
+    }
+
     /// Whether a stored failure gets another try.
     #[cfg_attr(not(feature = "store"), expect(unused_variables))]
     async fn reopens(&self, run_id: &str, error: &Error) -> Result<bool> {
@@ -87,7 +106,7 @@ impl Shared {
         {
             return Ok(self.batch.retry_failed);
         }
-        Ok(self.batch.retry_failed || error.retryable || may_concern_all(error))
+        Ok(self.batch.retry_failed || may_pass(error) || may_concern_all(error))
     }
 
     /// Also says whether the outcome was a stored one.
@@ -125,6 +144,17 @@ impl Shared {
         }
         self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)
     }
+}
+
+/// The response could not be read, as against a reply that was read and is of no use. A single call leaves that to its
+/// caller, but among many rows a few always meet it.
+fn is_garbled(error: &Error) -> bool {
+    error.code == ErrorCode::InvalidResponse && error.context.finish_reason.is_none() && error.context.tool.is_none()
+}
+
+/// The failure says nothing about the row.
+fn may_pass(error: &Error) -> bool {
+    error.retryable || is_garbled(error)
 }
 
 fn may_concern_all(error: &Error) -> bool {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use backstay::batch::{Batch, Row};
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{Agent, Budget, CancellationToken, ErrorCode, Store};
+use backstay::{Agent, Budget, CancellationToken, ErrorCode, FinishReason, Store};
 use futures_util::{StreamExt, stream};
 
 /// A model that echoes its number after a second, unless `fault` has a reply for it.
@@ -121,4 +121,25 @@ async fn a_providers_pause_is_waited_out_unless_it_is_very_long() {
         assert!(rows.values().all(|row| row.result.is_ok()));
         assert_eq!((model.request_count(), began.elapsed() >= hint), (rows.len() + 1, stop.is_none()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_garbled_response_is_asked_for_again_and_an_unusable_reply_is_not() {
+    let asked = AtomicUsize::new(0);
+    let model = echo(move |n| match n {
+        1 if asked.fetch_add(1, SeqCst) < 2 => Some(Reply::text("1").garbled()),
+        2 => Some(Reply::text("2").garbled()),
+        3 => Some(Reply::text("3").finish(FinishReason::Length)),
+        _ => None,
+    });
+    let (rows, stop) = run(durable(&model).batch("b"), 4).await;
+    assert_eq!(rows.values().map(|row| row.result.is_ok()).collect::<Vec<_>>(), [true, true, false, false]);
+    assert_eq!((stop, model.request_count()), (None, 1 + 3 + 3 + 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_garbles_everything_stops_the_batch() {
+    let model = echo(|_| Some(Reply::empty().garbled()));
+    let (rows, stop) = run(durable(&model).batch("b").concurrency(1), 1000).await;
+    assert_eq!((rows.len(), stop), (19, Some(ErrorCode::InvalidResponse)));
 }
