@@ -100,3 +100,30 @@ async fn what_no_row_could_pass_is_refused_before_any_call() {
         assert_eq!((rig.server.request_count(), rig.project.read("out.jsonl")), (0, None));
     }
 }
+
+#[tokio::test]
+async fn totals_and_units_are_named_and_run_nothing_until_they_are_settled() {
+    let cases = [
+        ("text,kg,usd\n,kg,$\na,1,2\nb,3,4\n", "line 2 looks like a row of units"),
+        ("text,kg,usd\n(words),[kg],-\na,1,2\nb,3,4\n", "line 2 looks like a row of units"),
+        ("text,kg,usd\na,1,2\nb,3,4\nGrand total:,4,$6.00\n\n", "line 4 looks like a row of totals"),
+        ("id,text,usd\n1,a,2\nEast Total,,2\n2,b,4\n", "line 3 looks like a row of totals"),
+        ("id,text,usd\n1,a,2\n2,b,4\n,,6\n", "line 4 looks like a row of totals"),
+    ];
+    for (input, doubt) in cases {
+        let rig = Rig::new(input, |_| None).await;
+        assert_contains(&rig.batch(&[]).await.refusal(), &[doubt, "--doubtful-rows skip"]);
+        assert_eq!(rig.server.request_count(), 0);
+        assert_contains(&rig.batch(&["--doubtful-rows", "skip"]).await.stderr, &["1 row left out", doubt]);
+        assert_eq!(rig.answers(), ["a", "b"]);
+        let flags = ["--doubtful-rows", "send", "--prompt", "<{text}>", "--restart"];
+        assert_eq!(rig.batch(&flags).await.json(0)["succeeded"], 3);
+    }
+}
+
+#[tokio::test]
+async fn data_that_only_resembles_totals_or_units_is_data() {
+    let input = "text,stars,note\nok,n/a,\ntotal rubbish,1,\ntotal,2,3\nTotal,5,my sum\n";
+    assert_eq!(answers("in.csv", input, "{text}").await.0, ["ok", "total rubbish", "total", "Total"]);
+    assert_eq!(answers("in.csv", "text\nkg\n5\nTotal\n", "{text}").await.0, ["kg", "5", "Total"]);
+}

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use backstay::testing::Reply;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::{Rig, numbered};
 use crate::support::{assert_contains, run};
@@ -102,6 +102,8 @@ async fn a_schema_gives_each_row_a_checked_object() {
     rig.batch(&["--schema", "s.json"]).await.json(1);
     let lines = rig.lines();
     assert_eq!((&lines[0]["object"], &lines[1]["error"]["code"]), (&json!({"n": 1}), &json!("InvalidResponse")));
+    rig.batch(&["--schema", "s.json"]).await.json(1);
+    assert_eq!((rig.lines(), rig.server.request_count()), (lines, 3));
 }
 
 #[tokio::test]
@@ -112,4 +114,55 @@ async fn an_update_runs_only_the_new_rows_wherever_they_are() {
     rig.project.write("in.csv", "text\nx\nc\na\na\na\n");
     rig.batch(&["--update"]).await.json(0);
     assert_eq!((rig.answers().concat(), rig.server.request_count()), ("xcaaa".into(), 6));
+}
+
+#[tokio::test]
+async fn each_line_repeats_its_row_as_the_input_now_has_it() {
+    let rig = Rig::new("Report\n\nid,text,,text2,text2\n007,a,,x,y\n\n8,b,z,,\n9\n", |_| None).await;
+    let inputs = || rig.lines().iter().map(|line| line["input"].clone()).collect::<Value>();
+    rig.batch(&[]).await.json(1);
+    let all = json!([
+        {"id": "007", "text": "a", "text2": "x", "column 5": "y"},
+        {"id": "8", "text": "b", "column 3": "z", "text2": ""},
+        null,
+    ]);
+    assert_eq!(inputs(), all);
+    std::fs::remove_file(rig.project.path("out.jsonl")).unwrap();
+    rig.batch(&[]).await.json(1);
+    assert_eq!(inputs(), all);
+
+    // The output alone has the answers now, and the rows have moved and have new ids.
+    rig.project.write("in.csv", "id,text\n21,b\n22,a\n");
+    rig.batch(&["--update", "--keep", "ID", "--store", "another.db"]).await.json(0);
+    assert_eq!((inputs(), rig.answers().concat()), (json!([{"id": "21"}, {"id": "22"}]), "ba".into()));
+    rig.batch(&["--keep", ""]).await.json(0);
+    assert_eq!((inputs(), rig.server.request_count()), (json!([null, null]), 2));
+    assert_contains(&rig.batch(&["--keep", "idd"]).await.refusal(), &["no column `idd`", "nearest is `id`"]);
+}
+
+#[tokio::test]
+async fn a_json_row_is_repeated_to_the_digit() {
+    let rig = Rig::new("{\"id\":\t123456789012345678901234, \"text\": \"a\"}\n", |_| None).await;
+    let whole = r#""input":{"id": 123456789012345678901234, "text": "a"},"#;
+    for (flags, expected) in [(&[][..], whole), (&["--keep", "id"], r#""input":{"id":123456789012345678901234},"#)] {
+        run(&mut rig.command_on("in.csv", flags)).await.json(0);
+        assert_contains(&rig.project.read("out.jsonl").unwrap(), &[expected]);
+    }
+}
+
+#[tokio::test]
+async fn the_summary_counts_failures_by_code_and_gives_the_flags() {
+    let rig = Rig::new(numbered(4) + "t5\n", |prompt| match prompt {
+        "1" => Some(Reply::status(400)),
+        "2" | "3" | "4" => Some(Reply::text("x").garbled()),
+        _ => None,
+    });
+    let ran = rig.await.batch(&["--quiet"]).await;
+    assert_eq!(ran.json(1)["failures"], json!({"InvalidRequest": 2, "InvalidResponse": 3}));
+    let said = [
+        "5 rows failed (3 InvalidResponse, 2 InvalidRequest)",
+        "4 rows that failed again, rerun with --retry-failed",
+        "1 row at fault, and rerun with --update",
+    ];
+    assert_contains(&ran.stderr, &said);
 }

@@ -111,3 +111,22 @@ async fn an_outage_stops_it_and_a_plain_rerun_makes_up_for_it() {
     is_down.store(false, SeqCst);
     assert_eq!(rig.batch(&[]).await.json(0)["succeeded"], 50);
 }
+
+#[tokio::test]
+async fn after_a_budget_stop_its_counts_are_those_of_runs_list() {
+    let failed_runs = async |rig: &Rig| {
+        let listed = rig.project.run(&["runs", "list", "--status", "failed", "--json"]).await.json(0);
+        listed["runs"].as_array().unwrap().len()
+    };
+    let flags = ["--concurrency", "1", "--budget-tokens", "15"];
+    let rig = Rig::new(numbered(3), |_| None).await;
+    let report = rig.batch(&flags).await.json(1);
+    assert_eq!([&report["failed"], &report["cut_short"], &report["remaining"]], [0, 0, 2]);
+    assert_eq!(failed_runs(&rig).await, 0);
+
+    let rig = Rig::new(numbered(3), |_| Some(Reply::tool_call("t", json!({})))).await;
+    rig.project.write("backstay.toml", format!("{}tools = ['t']{}", agent_on(&rig.server), shell_tool("t", "true")));
+    let ran = rig.batch(&flags).await;
+    assert_eq!((&ran.json(1)["cut_short"], failed_runs(&rig).await), (&json!(1), 1));
+    assert_contains(&ran.stderr, &["cut 1 row short, which `runs list` shows as failed"]);
+}

@@ -28,9 +28,10 @@ use crate::signal;
 use crate::storage::StoreFlags;
 use crate::variables::Variables;
 use claim::{Claim, Definition};
-use output::{Line, Output, Status};
-use plan::Plan;
+use output::Output;
+use plan::{InputFlags, Plan};
 use progress::Tally;
+use report::Failures;
 use template::Template;
 use work::Work;
 
@@ -46,6 +47,8 @@ pub struct Args {
     /// The file that gets a line of JSON for each row; the same command again goes on from what it has
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
+    #[command(flatten)]
+    input: InputFlags,
     /// A JSON Schema that each answer must fit
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -84,7 +87,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     spec.output_schema = args.schema.as_deref().map(crate::input::json_file).transpose()?.or(spec.output_schema);
     let template = Template::parse(&args.prompt)?;
     let out = args.resolve_out().map_err(|error| args.refuse_out(error))?;
-    let plan = Plan::make(&args.file, &template, out.parent().unwrap_or(&out), console)
+    let plan = Plan::make(&args.file, &template, &args.input, out.parent().unwrap_or(&out), console)
         .map_err(|error| configuration(format!("cannot read {}: {error}", args.file.display())))?;
     let definition = Definition {
         batch: format!("{:012x}", getrandom::u64().map_err(|error| configuration(error.to_string()))? >> 16),
@@ -109,7 +112,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
             args.begin(&agent, definition, plan, &out, console).map_err(|error| args.refuse_out(error))?;
         let ended = work.run(batch, &store, &stop).await;
         let closed = work.output.close().map_err(work::unwritable);
-        report::report(closed.and(ended), &work.tally, work.first_failure, &args, console)
+        report::report(closed.and(ended), &work.tally, work.failures, &args, console)
     }
     .await;
     assembly.close().await;
@@ -159,17 +162,13 @@ impl Args {
             .set(self.budget_usd.map(Budget::usd), Batch::budget);
         let earlier = claim.earlier.as_ref().map(|earlier| agent.batch(&earlier.batch).run_id(""));
         let mut tally = Tally::new(plan.rows());
-        // Only an answer is final. The store says what has become of the other rows.
-        let stands = |line: &Line| {
-            let run_id = plan.key(line.row).map(|key| batch.run_id(&key));
-            (line.status == Status::Succeeded && line.run_id == run_id).then(|| tally.add(line)).is_some()
-        };
-        let mut output = Output::open(out, claim, plan.rows(), earlier.as_deref(), stands)?;
+        let prefixes = (&*batch.run_id(""), earlier.as_deref());
+        let mut output = Output::open(out, claim, &plan, prefixes, |line| tally.add(line))?;
         output.claim().record(&definition)?;
         if tally.succeeded > 0 {
             console.note(&format!("going on: {} answered already", text::count(tally.succeeded, "row")));
         }
-        let work = Work { plan: Arc::new(plan), output, tally, first_failure: None, console };
+        let work = Work { plan: Arc::new(plan), output, tally, failures: Failures::default(), console };
         Ok((if self.retry_failed { batch.retry_failed() } else { batch }, work))
     }
 

@@ -5,10 +5,12 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use backstay::{AgentRun, ErrorCode, Result, Usage};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::claim::{Claim, not_ours};
+use super::plan::Plan;
 use crate::console::text::printable_json;
 
 const LINE_START: &[u8] = br#"{"row":"#;
@@ -25,11 +27,13 @@ pub enum Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Line {
     pub row: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<Box<RawValue>>,
     pub status: Status,
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     output_text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
-    object: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none", default, deserialize_with = "even_if_null")]
+    object: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     error: Option<Value>,
     /// A malformed row has no run.
@@ -38,10 +42,12 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(row: usize, run_id: Option<String>, result: Result<AgentRun>) -> Self {
-        let line = |status, usage| Self { row, status, output_text: None, object: None, error: None, run_id, usage };
+    pub fn new(row: usize, input: Option<Box<RawValue>>, run_id: Option<String>, result: Result<AgentRun>) -> Self {
+        let line =
+            |status, usage| Self { row, input, status, output_text: None, object: None, error: None, run_id, usage };
         match result {
             Ok(AgentRun { output_text, object, usage_total, .. }) => {
+                let object = object.and_then(|object| to_raw_value(&object).ok());
                 Self { output_text: Some(output_text), object, ..line(Status::Succeeded, Some(usage_total)) }
             }
             Err(error) => {
@@ -53,6 +59,14 @@ impl Line {
             }
         }
     }
+
+    fn text(&self) -> io::Result<Vec<u8>> {
+        Ok((printable_json(&serde_json::to_string(self)?).into_owned() + "\n").into_bytes())
+    }
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Box::deserialize(deserializer).map(Some)
 }
 
 /// At no moment has it two lines for one row.
@@ -66,31 +80,39 @@ pub struct Output {
 }
 
 impl Output {
-    /// Goes on from what is there, with the lines that `stands` is true of. If one is not of a run whose id begins with
-    /// `earlier`, the file is someone else's and is left as it is.
+    /// Goes on from the answers that are there, each under the row that now has its prompt. `own` begins the ids of this
+    /// batch's runs. If a line is not of a run whose id begins with `earlier`, the file is someone else's and is left as it
+    /// is.
     pub fn open(
         path: &Path,
         claim: Claim,
-        rows: usize,
-        earlier: Option<&str>,
-        mut stands: impl FnMut(&Line) -> bool,
+        plan: &Plan,
+        (own, earlier): (&str, Option<&str>),
+        mut each_kept: impl FnMut(&Line),
     ) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-        let (mut starts, mut length, mut is_all_kept) = (vec![NO_LINE; rows], 0, true);
+        let (mut starts, mut length, row_of) = (vec![NO_LINE; plan.rows()], 0, plan.rows_by_key());
         let (mut reader, mut text) = (BufReader::new(&file), Vec::new());
         while let read @ 1.. = reader.read_until(b'\n', &mut text)? {
-            let line = own_line(&text, earlier.ok_or_else(not_ours)?)?;
-            let free = |line: &Line| line.row.checked_sub(1).filter(|&at| starts.get(at) == Some(&NO_LINE));
-            match line.and_then(|line| free(&line).filter(|_| stands(&line))).and_then(|at| starts.get_mut(at)) {
-                Some(start) => *start = length,
-                None => is_all_kept = false,
+            // Only an answer is final. The store says what has become of the other rows.
+            if let Some(line) = own_line(&text, earlier.ok_or_else(not_ours)?)?
+                && line.status == Status::Succeeded
+                && let Some(row) = line.run_id.as_ref().and_then(|run_id| row_of(run_id.strip_prefix(own)?))
+                && let Some(start @ &mut NO_LINE) = starts.get_mut(row - 1)
+            {
+                *start = length;
+                each_kept(&line);
             }
             length += read as u64;
             text.clear();
         }
-        let mut output = Self { path: path.to_owned(), file, length, starts, claim };
-        if !is_all_kept {
-            output.rewrite()?;
+        let (mut output, mut tasks) = (Self { path: path.to_owned(), file, length, starts, claim }, plan.tasks()?);
+        if length > 0 {
+            output.rewrite(|row, text| {
+                let task = tasks.find(|task| !task.as_ref().is_ok_and(|task| task.row < row));
+                let input = task.transpose()?.and_then(|task| task.input);
+                Line { row, input, ..serde_json::from_slice(&text)? }.text()
+            })?;
         }
         Ok(output)
     }
@@ -106,8 +128,8 @@ impl Output {
 
     /// Not synced: the store has the outcome, and gives it again if the line is lost.
     pub fn add(&mut self, line: &Line) -> io::Result<()> {
-        let text = printable_json(&serde_json::to_string(line)?).into_owned() + "\n";
-        self.file.write_all(text.as_bytes())?;
+        let text = line.text()?;
+        self.file.write_all(&text)?;
         if let Some(start) = line.row.checked_sub(1).and_then(|at| self.starts.get_mut(at)) {
             *start = self.length;
         }
@@ -117,30 +139,35 @@ impl Output {
 
     pub fn close(mut self) -> io::Result<()> {
         let is_ordered = self.starts.iter().filter(|&&start| start != NO_LINE).is_sorted();
-        if is_ordered { self.file.sync_all() } else { self.rewrite() }
+        if is_ordered { self.file.sync_all() } else { self.rewrite(|_, text| Ok(text)) }
     }
 
-    /// Replaces the file at one stroke by one with the lines in order.
-    fn rewrite(&mut self) -> io::Result<()> {
+    /// Replaces the file at one stroke by one with the lines in order, each as `restate` gives it for its row.
+    fn rewrite(&mut self, restate: impl FnMut(usize, Vec<u8>) -> io::Result<Vec<u8>>) -> io::Result<()> {
         let draft = self.claim.draft();
         drop(fs::remove_file(&draft));
         let file = OpenOptions::new().read(true).append(true).create_new(true).open(&draft)?;
-        let replaced = self.copy_to(&file).and_then(|()| fs::rename(&draft, &self.path));
+        let replaced = self.copy_to(&file, restate).and_then(|()| fs::rename(&draft, &self.path));
         replaced.inspect_err(|_| drop(fs::remove_file(&draft)))?;
         self.file = file;
         Ok(())
     }
 
-    fn copy_to(&mut self, file: &File) -> io::Result<()> {
+    fn copy_to(
+        &mut self,
+        file: &File,
+        mut restate: impl FnMut(usize, Vec<u8>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<()> {
         file.set_permissions(self.file.metadata()?.permissions())?;
-        let (mut from, mut to, mut text) = (BufReader::new(&self.file), BufWriter::new(file), Vec::new());
+        let (mut from, mut to) = (BufReader::new(&self.file), BufWriter::new(file));
         let mut position = from.seek(SeekFrom::Start(0))?;
         self.length = 0;
-        for start in self.starts.iter_mut().filter(|start| **start != NO_LINE) {
+        for (row, start) in (1..).zip(&mut self.starts).filter(|(_, start)| **start != NO_LINE) {
             // Relative, as that keeps the buffer, and rows end nearly in order.
             from.seek_relative(start.wrapping_sub(position).cast_signed())?;
-            text.clear();
+            let mut text = Vec::new();
             position = *start + from.read_until(b'\n', &mut text)? as u64;
+            let text = restate(row, text)?;
             to.write_all(&text)?;
             *start = self.length;
             self.length += text.len() as u64;

@@ -9,11 +9,13 @@ use std::time::Duration;
 use backstay::batch::Batch;
 use backstay::{AgentRun, CancellationToken, Error, ErrorCode, Result, Store};
 use futures_util::{FutureExt, StreamExt, stream};
+use serde_json::value::RawValue;
 use tokio::time::MissedTickBehavior;
 
 use super::output::{Line, Output, Status};
 use super::plan::{Plan, Task};
 use super::progress::{Progress, REDRAW, Tally};
+use super::report::Failures;
 use crate::console::Console;
 use crate::console::text::one_line;
 
@@ -27,8 +29,7 @@ pub struct Work<'a> {
     pub plan: Arc<Plan>,
     pub output: Output,
     pub tally: Tally,
-    /// The failure of the earliest row that failed.
-    pub first_failure: Option<(usize, Error)>,
+    pub failures: Failures,
     pub console: &'a Console,
 }
 
@@ -37,8 +38,8 @@ impl Work<'_> {
     pub async fn run(&mut self, batch: Batch, store: &Store, stop: &CancellationToken) -> Result<()> {
         if self.plan.malformed > 0 {
             for task in self.plan.tasks().map_err(unreadable)? {
-                if let Task { row, prompt: Err(fault) } = task.map_err(unreadable)? {
-                    self.finish(row, None, Err(Error::new(ErrorCode::InvalidRequest, fault)))?;
+                if let Task { row, prompt: Err(fault), input } = task.map_err(unreadable)? {
+                    self.finish((row, input), None, Err(Error::new(ErrorCode::InvalidRequest, fault)))?;
                 }
             }
         }
@@ -50,7 +51,7 @@ impl Work<'_> {
             .filter(|(_, is_written)| !is_written)
             .filter_map(move |(task, _)| {
                 let (key, prompt) = (plan.key(task.row)?, task.prompt.ok()?);
-                starting.send((key.clone(), task.row)).ok()?;
+                starting.send((key.clone(), (task.row, task.input))).ok()?;
                 Some((key, prompt))
             });
         let mut rows = batch.run(stream::iter(inputs)).await?;
@@ -71,29 +72,33 @@ impl Work<'_> {
                 _ = redraw.tick() => { progress.show(&self.tally, console); continue }
                 row = rows.next() => row,
             };
+            self.failures.cut_short = rows.cut_short();
             let Some(row) = row.transpose()? else { return fault.get().cloned().map_or(Ok(()), Err) };
             in_flight.extend(started.try_iter());
-            let number = in_flight.remove(&row.key).unwrap_or_default();
+            let origin = in_flight.remove(&row.key).unwrap_or_default();
             progress.worked += u64::from(!row.replayed);
-            if let Err(unwritten) = self.finish(number, Some(row.run_id), row.result) {
+            if let Err(unwritten) = self.finish(origin, Some(row.run_id), row.result) {
                 // What is in flight is paid for, so it is committed for the next run to write.
                 return store.shutdown(DRAIN).await.and(Err(unwritten));
             }
         }
     }
 
-    fn finish(&mut self, row: usize, run_id: Option<String>, result: Result<AgentRun>) -> Result<()> {
+    fn finish(
+        &mut self,
+        (row, input): (usize, Option<Box<RawValue>>),
+        run_id: Option<String>,
+        result: Result<AgentRun>,
+    ) -> Result<()> {
         let error = result.as_ref().err().cloned();
-        let line = Line::new(row, run_id, result);
+        let line = Line::new(row, input, run_id, result);
         self.output.add(&line).map_err(unwritable)?;
         self.tally.add(&line);
         let Some(error) = error.filter(|_| line.status == Status::Failed) else { return Ok(()) };
         if self.tally.failed <= MOST_SHOWN {
             self.console.warn(&format!("✗ row {row}: {}", one_line(&error.to_string(), 200)));
         }
-        if self.first_failure.as_ref().is_none_or(|(first, _)| row < *first) {
-            self.first_failure = Some((row, error));
-        }
+        self.failures.add(&line, error);
         Ok(())
     }
 }

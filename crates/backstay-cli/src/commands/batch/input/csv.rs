@@ -3,11 +3,14 @@
 use std::hash::Hash;
 use std::io;
 
+use backstay::model::JsonObject;
+use serde_json::value::to_raw_value;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::cells::{Cells, split};
+use super::doubt::Doubter;
 use super::lines::{Line, Lines, is_blank};
-use super::{NOT_UTF8, Record, no_such_column, position};
+use super::{NOT_UTF8, Record, Wanted, no_such_column, position};
 use crate::console::Console;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -26,41 +29,73 @@ struct Header {
     is_padded: bool,
 }
 
+/// A row that is not yet judged, as that takes a look at the next.
+struct Row {
+    record: Record,
+    texts: Vec<String>,
+}
+
 pub fn read(
     mut lines: Lines,
-    wanted: &[String],
+    wanted: Wanted<'_>,
     console: &Console,
     mut each: impl FnMut(Record) -> io::Result<()>,
 ) -> io::Result<()> {
     let readings = readings(&mut lines)?;
-    let header = choose(&readings, wanted)?;
+    let header = choose(&readings, wanted.prompt)?;
     if readings.first().is_some_and(|first| first.lines.0 < header.lines.0) {
         console.note(&format!("the header is on line {}; the lines above it are left out", header.lines.0));
     }
-    let positions = wanted.iter().map(|name| {
-        header.position(name).map_err(io::Error::other)?.ok_or_else(|| no_such_column(name, &header.names))
-    });
-    let positions = positions.collect::<io::Result<Vec<_>>>()?;
-
-    while let Some(line) = lines.next_filled()? {
-        if line.number <= header.lines.1 {
-            continue;
-        }
-        let mut digest = Xxh3::new();
-        let cells = match split(&line, &mut lines, header.separator, header.names.len())? {
-            Some((cells, _)) if cells.iter().all(|cell| is_blank(cell)) || header.is_repeated_in(&cells) => continue,
-            Some((cells, _)) => {
-                cells.iter().filter(|cell| !cell.is_empty()).for_each(|cell| cell.hash(&mut digest));
-                header.pick(&cells, &positions)
-            }
-            None => {
-                line.text.hash(&mut digest);
-                Err("a quote that begins a cell is not closed at a cell's end".to_owned())
-            }
-        };
-        each(Record { line: line.number, digest: digest.digest(), cells })?;
+    let mut table = Table {
+        prompt: header.positions(wanted.prompt)?,
+        kept: wanted.kept.map_or_else(|| Ok(Vec::from_iter(0..header.names.len())), |names| header.positions(names))?,
+        header,
+        lines,
+    };
+    let (mut doubter, mut ahead) = (Doubter::default(), table.next()?);
+    while let Some(Row { record, texts }) = ahead {
+        ahead = table.next()?;
+        each(Record { doubt: doubter.judge(&texts, ahead.as_ref().map(|next| &*next.texts)), ..record })?;
     }
     Ok(())
+}
+
+struct Table<'a> {
+    header: &'a Header,
+    lines: Lines,
+    /// The positions of the wanted columns.
+    prompt: Vec<usize>,
+    kept: Vec<usize>,
+}
+
+impl Table<'_> {
+    fn next(&mut self) -> io::Result<Option<Row>> {
+        let header = self.header;
+        while let Some(line) = self.lines.next_filled()? {
+            if line.number <= header.lines.1 {
+                continue;
+            }
+            let mut digest = Xxh3::new();
+            let (cells, fits) = match split(&line, &mut self.lines, header.separator, header.names.len())? {
+                Some((cells, _)) if cells.iter().all(|it| is_blank(it)) || header.is_repeated_in(&cells) => continue,
+                Some((cells, _)) => {
+                    cells.iter().filter(|cell| !cell.is_empty()).for_each(|cell| cell.hash(&mut digest));
+                    let fits = header.check(&cells);
+                    (cells, fits)
+                }
+                None => {
+                    line.text.hash(&mut digest);
+                    (Cells::new(), Err("a quote that begins a cell is not closed at a cell's end".to_owned()))
+                }
+            };
+            let texts: Vec<_> = cells.iter().map(|cell| header.unpadded(&String::from_utf8_lossy(cell))).collect();
+            let kept = fits.is_ok().then(|| to_raw_value(&header.object(&texts, &self.kept))).transpose()?;
+            let cells = fits.and_then(|()| header.pick(&cells, &self.prompt));
+            let record = Record { line: line.number, digest: digest.digest(), cells, kept, doubt: None };
+            return Ok(Some(Row { record, texts }));
+        }
+        Ok(None)
+    }
 }
 
 /// Each of the first lines under each separator, in the order of the lines. No line is used up.
@@ -114,6 +149,12 @@ impl Header {
         position(name, self.names.iter().map(String::as_str))
     }
 
+    fn positions(&self, names: &[String]) -> io::Result<Vec<usize>> {
+        let find =
+            |name| self.position(name).map_err(io::Error::other)?.ok_or_else(|| no_such_column(name, &self.names));
+        names.iter().map(String::as_str).map(find).collect()
+    }
+
     /// How many columns have a name.
     fn width(&self) -> usize {
         self.names.iter().filter(|name| !name.is_empty()).count()
@@ -125,16 +166,34 @@ impl Header {
     }
 
     /// With a cell too many or too few, any of them may be in the wrong column or be only part of its text.
-    fn pick(&self, cells: &Cells, positions: &[usize]) -> Result<Vec<String>, String> {
+    fn check(&self, cells: &Cells) -> Result<(), String> {
         let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if cells.len() < named || cells.iter().skip(self.names.len()).any(|cell| !is_blank(cell)) {
             let advice = "a cell that holds the separator or a line break needs quotes";
             return Err(format!("its cells number {} and the header's {named}; {advice}", cells.len()));
         }
-        let text = |cell: &Vec<u8>| {
-            let text = str::from_utf8(cell).map_err(|_| NOT_UTF8.to_owned())?;
-            Ok(if self.is_padded { text.trim_matches(' ') } else { text }.to_owned())
-        };
+        Ok(())
+    }
+
+    fn pick(&self, cells: &Cells, positions: &[usize]) -> Result<Vec<String>, String> {
+        let text = |cell: &Vec<u8>| Ok(self.unpadded(str::from_utf8(cell).map_err(|_| NOT_UTF8)?));
         positions.iter().filter_map(|&position| cells.get(position)).map(text).collect()
+    }
+
+    /// A column that has no name, or that of an earlier one, goes by its number.
+    fn object(&self, texts: &[String], positions: &[usize]) -> JsonObject {
+        let mut object = JsonObject::new();
+        for (at, name, text) in positions.iter().filter_map(|&at| Some((at, self.names.get(at)?, texts.get(at)?))) {
+            if !name.is_empty() && !object.contains_key(name) {
+                object.insert(name.clone(), text.as_str().into());
+            } else if !text.is_empty() {
+                object.insert(format!("column {}", at + 1), text.as_str().into());
+            }
+        }
+        object
+    }
+
+    fn unpadded(&self, text: &str) -> String {
+        if self.is_padded { text.trim_matches(' ') } else { text }.to_owned()
     }
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::lines::{Line, Lines};
-use super::{NOT_UTF8, Record, no_such_column, position};
+use super::{NOT_UTF8, Record, Wanted, no_such_column, position};
 
 /// How many keys are remembered, to name the nearest to one that no row has.
 const MOST_KEYS: usize = 1000;
@@ -16,8 +16,9 @@ const MOST_KEYS: usize = 1000;
 /// Values stay as they were written, so that a long number loses no digit.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-pub fn read(mut lines: Lines, wanted: &[String], mut each: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
-    let (mut unseen, mut keys, mut first_fault) = (wanted.to_vec(), BTreeSet::new(), None);
+pub fn read(mut lines: Lines, wanted: Wanted<'_>, mut each: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
+    let (mut unseen, mut keys, mut first_fault) =
+        ([wanted.prompt, wanted.kept.unwrap_or_default()].concat(), BTreeSet::new(), None);
     while let Some(line) = lines.next_filled()? {
         if is_comment(&line) {
             continue;
@@ -29,12 +30,13 @@ pub fn read(mut lines: Lines, wanted: &[String], mut each: impl FnMut(Record) ->
                     unseen.retain(|name| position(name, object.keys().map(String::as_str)) == Ok(None));
                     keys.extend(object.keys().take(MOST_KEYS.saturating_sub(keys.len())).cloned());
                 }
-                let cells = wanted.iter().map(|name| cell(&object, name)).collect();
-                Record { line: line.number, digest: digest(&object), cells }
+                let cells = wanted.prompt.iter().map(|name| cell(&object, name)).collect();
+                let kept = kept(&text, &object, wanted.kept);
+                Record { line: line.number, digest: digest(&object), cells, kept, doubt: None }
             }
             Err(fault) => {
                 first_fault.get_or_insert_with(|| format!("no line is a whole object; line {}: {fault}", line.number));
-                Record { line: line.number, digest: xxh3_64(&line.text), cells: Err(fault) }
+                Record { line: line.number, digest: xxh3_64(&line.text), cells: Err(fault), kept: None, doubt: None }
             }
         };
         each(record)?;
@@ -80,6 +82,16 @@ fn parse(line: &[u8]) -> Result<Object<'_>, String> {
 fn cell(object: &Object<'_>, name: &str) -> Result<String, String> {
     let value = position(name, object.keys().map(String::as_str))?.and_then(|at| object.values().nth(at));
     text(value.ok_or_else(|| format!("it has no `{name}`"))?)
+}
+
+fn kept(line: &[u8], object: &Object<'_>, names: Option<&[String]>) -> Option<Box<RawValue>> {
+    let entry = |name: &String| object.iter().nth(position(name, object.keys().map(String::as_str)).ok()??);
+    let json = match names {
+        Some(names) => serde_json::to_string(&names.iter().filter_map(entry).collect::<BTreeMap<_, _>>()).ok()?,
+        None => str::from_utf8(line).ok()?.to_owned(),
+    };
+    // JSON has tabs only between its values, and the output spells out every control character.
+    RawValue::from_string(json.replace('\t', " ")).ok()
 }
 
 /// A string is its text, `null` is an empty cell, and anything else is its JSON.

@@ -2,12 +2,15 @@
 
 mod cells;
 mod csv;
+mod doubt;
 mod json_lines;
 mod lines;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+use serde_json::value::RawValue;
 
 use crate::console::Console;
 use crate::console::text::one_line;
@@ -23,14 +26,27 @@ pub struct Record {
     pub line: u64,
     /// Of all that it holds, however the file was saved.
     pub digest: u64,
-    /// The cells of the wanted columns, or what is wrong with the row.
+    /// The cells of the prompt's columns, or what is wrong with the row.
     pub cells: Result<Vec<String>, String>,
+    /// The kept cells as an object, if the row's cells can be told apart.
+    pub kept: Option<Box<RawValue>>,
+    /// What it seems to be, if not data: "totals" or "units".
+    pub doubt: Option<&'static str>,
+}
+
+/// The columns to read.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    /// Those of the prompt.
+    pub prompt: &'a [String],
+    /// Those that the output repeats. `None` is all.
+    pub kept: Option<&'a [String]>,
 }
 
 /// Gives each row of the file to `each`. A `path` of `-` is standard input.
 pub fn read(
     path: &Path,
-    wanted: &[String],
+    wanted: Wanted<'_>,
     console: &Console,
     each: impl FnMut(Record) -> io::Result<()>,
 ) -> io::Result<()> {
