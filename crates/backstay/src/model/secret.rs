@@ -12,6 +12,9 @@ pub(crate) const REDACTED: &str = "[redacted]";
 /// All but RFC 3986's unreserved characters.
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// The Base64 of a shorter value would also match by chance in that of other data.
+const SHORTEST_IN_BASE64: usize = 6;
+
 /// A key or a private value. It cannot be printed or serialised.
 #[derive(Clone)]
 pub struct Secret(Arc<SecretString>);
@@ -47,7 +50,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Removes known secrets from text, in their plain, JSON-escaped and percent-encoded spellings.
+/// Removes known secrets from text, in their plain, escaped, percent-encoded and Base64 spellings.
 #[derive(Clone, Debug, Default)]
 pub struct Redactor {
     /// Longest first, so that a secret which contains another goes whole.
@@ -163,14 +166,38 @@ pub(crate) fn spellings(secret: &str) -> Vec<String> {
         let slashed = once.replace('/', "\\/"); // PHP
         all.extend([json_escaped(&once, as_unicode), json_escaped(&slashed, as_unicode), slashed, once]);
     }
+    all.push(unquoted(&format!("{secret:?}")).to_owned()); // Rust, as in the message of an `unwrap`
+    if secret.len() >= SHORTEST_IN_BASE64 {
+        all.extend(in_base64(secret));
+    }
     all
 }
 
+/// Base64 takes three bytes at a time, so `secret` has three spellings in each alphabet, by where in a longer text it
+/// begins. Each leaves out the characters at its ends that also hold bits of the bytes around it.
+fn in_base64(secret: &str) -> impl Iterator<Item = String> {
+    [&base64_simd::STANDARD, &base64_simd::URL_SAFE].into_iter().flat_map(move |alphabet| {
+        ["", " ", "  "].map(|before| {
+            let encoded = alphabet.encode_to_string([before, secret].concat());
+            let own = (before.len() * 4).div_ceil(3)..(before.len() + secret.len()) * 4 / 3;
+            encoded.get(own).unwrap_or_default().to_owned()
+        })
+    })
+}
+
 fn json_escaped(text: &str, as_unicode: fn(char) -> bool) -> String {
-    let quoted = Value::from(text).to_string();
-    let inner = quoted.get(1..quoted.len() - 1).unwrap_or_default();
-    let unicode = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
-    inner.chars().map(|c| if as_unicode(c) { unicode(c) } else { String::from(c) }).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for c in unquoted(&Value::from(text).to_string()).chars() {
+        match as_unicode(c) {
+            true => escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn unquoted(quoted: &str) -> &str {
+    quoted.get(1..quoted.len() - 1).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -187,6 +214,25 @@ mod tests {
         }
         assert_eq!(redactor.redact("?p=p%C3%A4%22s%2Fs%26"), "?p=[redacted]");
         assert_eq!(Redactor::default().with_value("a-._~ b").redact("a-._~%20b"), "[redacted]");
+    }
+
+    #[test]
+    fn base64_keeps_none_of_a_secrets_characters_wherever_it_stands() {
+        for alphabet in [base64_simd::STANDARD, base64_simd::URL_SAFE_NO_PAD] {
+            for secret in ["?>?>?>", "?>?>?>~", "?>?>?>~ü"] {
+                for (before, after) in (0..3).flat_map(|before| (0..3).map(move |after| (before, after))) {
+                    let text =
+                        alphabet.encode_to_string(["u".repeat(before), secret.into(), "v".repeat(after)].concat());
+                    let clean = Redactor::default().with_value(secret).redact(&text).into_owned();
+                    let (start, end) = clean.trim_end_matches('=').split_once(REDACTED).unwrap();
+                    assert_eq!(
+                        (start.len(), end.len() <= (after * 4).div_ceil(3) + 1),
+                        ((before * 4).div_ceil(3), true)
+                    );
+                }
+            }
+        }
+        assert_eq!(Redactor::default().with_value("471").redact("NDcx"), "NDcx");
     }
 
     #[test]

@@ -88,3 +88,11 @@ async fn a_short_password_is_not_echoed_but_a_placeholder_key_is() {
         shell("echo $DB_PASSWORD $API_KEY", ".".as_ref()).env("DB_PASSWORD", "s3cr3t").env("API_KEY", "ollama");
     assert_eq!(command.run(&json!({})).await.unwrap(), "[redacted] ollama");
 }
+
+#[tokio::test]
+async fn a_credential_is_not_echoed_in_base64() {
+    let script = r#"for user in ada: adam: adela:; do printf %s "$user$SHOP_TOKEN" | base64; done"#;
+    let command = shell(script, ".".as_ref()).env("SHOP_TOKEN", "shop-0123456789abcdef");
+    let said = command.run(&json!({})).await.unwrap();
+    assert_eq!(said, "YWRhOn[redacted]g==\nYWRhbTp[redacted]Y=\nYWRlbGE6[redacted]");
+}
