@@ -3,9 +3,11 @@
 use std::io;
 use std::pin::pin;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdout;
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Command, Group, LINGER, Pipes, Tail};
@@ -14,6 +16,9 @@ use crate::model::Redactor;
 
 /// Output past this is dropped as it is read.
 const MOST_OUTPUT: usize = 16 * 1024 * 1024;
+
+/// How long standard output may stay open with nothing on it, once the program has exited.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// How `timeout` says that it stopped its program, and a shell that its program died of SIGHUP, SIGINT, SIGABRT,
 /// SIGKILL, SIGSEGV or SIGTERM.
@@ -50,6 +55,12 @@ impl Command {
         let ended = tokio::spawn(attend(group, pipes, format!("{input}\n"), abandoned)).await;
         let lost = |error| ToolError::unknown_outcome(format!("lost track of {self:?}: {error}"));
         let Ending { status, output, complaints } = ended.unwrap_or_else(|error| Err(error.into())).map_err(lost)?;
+        let Some(output) = output else {
+            return Err(ToolError::unknown_outcome(format!(
+                "{self:?} ended with {status}, but a process that it started held its standard output open and silent \
+                 for {LONGEST_SILENCE:?}, so the output may not be whole. Start that process with `>/dev/null`"
+            )));
+        };
 
         // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
         let text =
@@ -68,42 +79,66 @@ impl Command {
 
 struct Ending {
     status: ExitStatus,
-    /// One byte more than the limit if there was more.
-    output: Vec<u8>,
+    /// `None` if its end never came.
+    output: Option<Vec<u8>>,
     complaints: Tail,
 }
 
 /// Outlives an abandoned call and keeps the pipes open, so that a program which logs as it cleans up is not cut short.
 async fn attend(mut group: Group, pipes: Pipes, input: String, abandoned: CancellationToken) -> io::Result<Ending> {
     let Pipes { mut stdin, mut stdout, stderr } = pipes;
-    let (mut output, complaints) = (Vec::new(), Tail::default());
+    let (mut output, complaints) = (Ok(None), Tail::default());
     let status = {
         // A program may exit without reading its input, so a broken pipe is no failure.
         let feed = async move { stdin.write_all(input.as_bytes()).await.is_ok() };
-        let output_ended = CancellationToken::new();
+        let (exited, collected) = (CancellationToken::new(), CancellationToken::new());
         let collect = async {
-            let _at_the_end = output_ended.clone().drop_guard();
-            (&mut stdout).take(MOST_OUTPUT as u64 + 1).read_to_end(&mut output).await?;
-            tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await
+            output = read_output(&mut stdout, &exited).await;
+            collected.cancel();
         };
-        let mut pipes = pin!(async { tokio::join!(feed, collect, complaints.drain(stderr)).1 });
+        let mut pipes = pin!(async { tokio::join!(feed, collect, complaints.drain(stderr)) });
         let mut life = pin!(async {
-            // A filter such as `tee` may still be forwarding the output when the program exits.
             let has_said_all = async {
                 let _ = group.leader_exited().await;
-                let _ = tokio::time::timeout(LINGER, output_ended.cancelled()).await;
+                exited.cancel();
+                collected.cancelled().await;
             };
             if abandoned.run_until_cancelled(has_said_all).await.is_none() {
                 group.end().await;
             }
             group.wait().await
         });
-        let (status, read) = tokio::select! {
+        tokio::select! {
             biased;
-            status = &mut life => (status, tokio::time::timeout(LINGER, pipes).await.unwrap_or(Ok(0))),
-            read = &mut pipes => (life.await, read),
-        };
-        read.and(status)?
+            status = &mut life => {
+                let _ = tokio::time::timeout(LINGER, pipes).await;
+                status
+            }
+            _ = &mut pipes => life.await,
+        }
     };
-    Ok(Ending { status, output, complaints })
+    Ok(Ending { status: status?, output: output?, complaints })
+}
+
+/// Reads to the end, and keeps one byte more than the limit if there was more. `None` if the end does not come.
+///
+/// A filter such as `tee` may still be forwarding the output when the program has `exited`. Nothing tells it from a
+/// daemon that will hold the pipe for ever, so only the end of the pipe says that the output is whole.
+async fn read_output(pipe: &mut ChildStdout, exited: &CancellationToken) -> io::Result<Option<Vec<u8>>> {
+    let mut output = Vec::new();
+    loop {
+        let silence = async {
+            exited.cancelled().await;
+            tokio::time::sleep(LONGEST_SILENCE).await;
+        };
+        output.reserve(8 * 1024);
+        tokio::select! {
+            biased;
+            read = pipe.read_buf(&mut output) => match read? {
+                0 => return Ok(Some(output)),
+                _ => output.truncate(MOST_OUTPUT + 1),
+            },
+            () = silence => return Ok(None),
+        }
+    }
 }

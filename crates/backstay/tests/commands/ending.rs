@@ -10,11 +10,29 @@ use crate::support::{agent, assert_has, ends, exists, result, results_in, until,
 const STUBBORN: &str = "trap '' TERM; sleep 600 & echo $! > grandchild; echo $$ > child; wait";
 
 #[tokio::test]
-async fn a_grandchild_that_holds_the_pipes_neither_holds_up_the_result_nor_survives() {
+async fn a_grandchild_that_has_let_go_of_the_output_neither_holds_up_the_result_nor_survives() {
     let folder = tempfile::tempdir().unwrap();
-    let tools = vec![script("sleep 600 & echo $! > grandchild; echo done", folder.path())];
+    let tools = vec![script("sleep 600 > /dev/null & echo $! > grandchild; echo done", folder.path())];
     assert_eq!(result(tools, "script", json!({})).await.content, "done");
     ends(&written(folder.path(), "grandchild").await).await;
+}
+
+#[tokio::test]
+async fn output_that_a_silent_grandchild_holds_open_is_not_taken_as_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let tools = vec![script("sleep 600 & echo $! > grandchild; echo half", folder.path())];
+    let held = result(tools, "script", json!({})).await;
+    assert_eq!(held.status, ResultStatus::Unknown);
+    assert_has(&held.content, "held its standard output open");
+    ends(&written(folder.path(), "grandchild").await).await;
+}
+
+#[tokio::test]
+async fn a_grandchild_that_never_stops_writing_meets_the_timeout() {
+    let chatty = script("while echo more; do sleep 0.1; done &", ".".as_ref()).timeout(Duration::from_secs(3));
+    let late = result(vec![chatty], "script", json!({})).await;
+    assert_eq!(late.status, ResultStatus::Unknown);
+    assert_has(&late.content, "tool_execution_timeout");
 }
 
 #[tokio::test]

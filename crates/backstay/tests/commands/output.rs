@@ -72,3 +72,10 @@ async fn a_filter_that_outlives_the_program_gets_to_forward_its_output() {
     let late_filter = r#"mkfifo pipe; (read line < pipe; sleep 0.05; echo "$line") & exec > pipe; echo whole"#;
     assert_eq!(run(late_filter, json!({})).await.content, "whole");
 }
+
+#[tokio::test]
+async fn a_slow_filter_is_waited_for() {
+    let slow_filter = r#"mkfifo pipe; (echo half; sleep 2.5; cat) < pipe & exec > pipe; echo whole"#;
+    let filtered = run(slow_filter, json!({})).await;
+    assert_eq!((filtered.status, filtered.content.as_str()), (ResultStatus::Ok, "half\nwhole"));
+}
