@@ -200,3 +200,18 @@ async fn the_configs_connect_timeout_ends_a_silent_handshake() {
     let error = server.config(config).start_timeout(Duration::from_secs(9)).connect().await.unwrap_err();
     assert_has(&error.message, "cannot be reached");
 }
+
+#[tokio::test]
+async fn a_call_carries_its_run_and_a_key_that_a_repeat_keeps() {
+    let is_first = AtomicBool::new(true);
+    let fail_once = move |call: &Request| call.is("tools/call") && is_first.swap(false, Ordering::SeqCst);
+    let web = WebServer::start(move |call| fail_once(call).then_some(Answer::HangUp)).await;
+    let server = McpServer::http(&web.url).idempotent(["act"]).connect().await.unwrap();
+    let calls = [1, 1, 2].map(|order| ("act", json!({"order": order})));
+    agent(server.tools(), &calls).start("go").id("night").await.unwrap();
+    let sent = |key: &str| {
+        web.heard("tools/call").iter().map(|call| call.body["params"]["_meta"][key].clone()).collect::<Vec<_>>()
+    };
+    assert_eq!(sent("backstay/idempotency-key"), ["night:1:0", "night:1:0", "night:3:0"]);
+    assert_eq!(sent("backstay/run-id"), ["night"; 3]);
+}

@@ -95,7 +95,7 @@ impl Selection {
         let target = Arc::new((Arc::clone(link), name.to_owned()));
         let tool = tool.handled_by(move |arguments, context| {
             let target = Arc::clone(&target);
-            async move { target.0.call(&target.1, arguments, &context.site().redactor).await }
+            async move { target.0.call(&target.1, arguments, &context).await }
         });
         tool.signature().map_err(|error| error.message.clone())?;
         Ok(tool)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequest, CallToolRequestParams};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, GetMeta};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
@@ -14,7 +14,11 @@ use super::service::{Greeting, Lifetime};
 use super::stdio::Process;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Redactor;
-use crate::tool::{Reply, ToolError};
+use crate::tool::{Reply, ToolContext, ToolError};
+
+// Keys of a call's `_meta`. MCP asks for a prefix of labels that is not one of its own, a slash and a name.
+const RUN_ID: &str = "backstay/run-id";
+const IDEMPOTENCY_KEY: &str = "backstay/idempotency-key";
 
 /// How much of a server's own words an error quotes.
 const LONGEST_QUOTE: usize = 4 * 1024;
@@ -57,15 +61,19 @@ impl Link {
         Ok(tools)
     }
 
-    pub(super) async fn call(&self, name: &str, arguments: Value, run_secrets: &Redactor) -> Reply {
-        let secrets = self.secrets.and(run_secrets);
+    pub(super) async fn call(&self, name: &str, arguments: Value, context: &ToolContext) -> Reply {
+        let secrets = self.secrets.and(&context.site().redactor);
         let unsent = |error| ToolError::definite(as_tool_failure(error, "the call was not sent: "));
         let connection = self.connection(&secrets).await.map_err(unsent)?;
         let mut call = CallToolRequestParams::new(name.to_owned());
         if let Value::Object(arguments) = arguments {
             call.arguments = Some(arguments);
         }
-        match connection.request(CallToolRequest::new(call).into()).await {
+        let mut request = ClientRequest::from(CallToolRequest::new(call));
+        let meta = request.get_meta_mut();
+        meta.insert(RUN_ID.to_owned(), context.run_id().into());
+        meta.insert(IDEMPOTENCY_KEY.to_owned(), context.idempotency_key().into());
+        match connection.request(request).await {
             // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
             Ok(result) => content::reply_of(&result, &self.secrets),
             Err(fault) => {
