@@ -12,6 +12,8 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
+#[cfg(unix)]
+use super::guard::Ward;
 use crate::model::{Redactor, Secret};
 
 /// What a child inherits. Keys and other secrets in the environment stay behind.
@@ -121,10 +123,19 @@ impl Command {
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
-        command.wrap(process_wrap::tokio::JobObject);
+        command.wrap(process_wrap::tokio::KillOnDrop).wrap(process_wrap::tokio::JobObject);
+        #[cfg(unix)]
+        let ward = Ward::reserve();
         let mut child = command.spawn()?;
+        #[cfg(unix)]
+        ward.watch(child.id());
         let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
-        let group = Group { child, is_killed: false };
+        let group = Group {
+            child,
+            is_killed: false,
+            #[cfg(unix)]
+            ward: Some(ward),
+        };
         match pipes {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((group, Pipes { stdin, stdout, stderr })),
             _ => Err(io::Error::other("the child has no pipes")),
@@ -160,6 +171,8 @@ pub(super) struct Group {
     child: Box<dyn ChildWrapper>,
     /// Once is all that is safe, as the id of a dead group may be given out again.
     is_killed: bool,
+    #[cfg(unix)]
+    ward: Option<Ward>,
 }
 
 impl Group {
@@ -202,6 +215,8 @@ impl Group {
     fn kill(&mut self) {
         if !std::mem::replace(&mut self.is_killed, true) {
             let _ = self.child.start_kill();
+            #[cfg(unix)]
+            drop(self.ward.take());
         }
     }
 }

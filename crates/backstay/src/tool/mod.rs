@@ -17,6 +17,8 @@ mod child;
 mod command;
 mod context;
 mod definition;
+#[cfg(unix)]
+mod guard;
 mod handler;
 mod invoke;
 #[cfg(feature = "mcp")]

@@ -1,7 +1,8 @@
-//! Calls tools through an agent, and watches processes. The MCP tests use it too.
+//! Calls tools through an agent, and watches processes. The other tests of tools use it too.
 #![allow(dead_code)]
 
 use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use backstay::model::ToolResult;
@@ -47,6 +48,18 @@ pub async fn passed_on(upstream: Tool, pin: &str) -> (String, usize) {
 
 pub fn shell(script: &str, folder: &Path) -> Command {
     Command::new("sh").args(["-c", script]).current_dir(folder)
+}
+
+/// Runs the current test again in a process of its own, in which [`is_child`] holds.
+pub fn own_process() -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env("IS_TEST_CHILD", "1");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command
+}
+
+pub fn is_child() -> bool {
+    std::env::var_os("IS_TEST_CHILD").is_some()
 }
 
 /// Far below the bounds that would otherwise end a wait, and far above what a loaded machine needs.
