@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::task::JoinError;
 
-use super::{Output, Reply, Tool, ToolContext, ToolError};
+use super::{Output, Reply, Tool, ToolContext, ToolError, panic_hook};
 use crate::call::Schema;
 
 pub(super) type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync>;
@@ -65,13 +66,15 @@ impl Tool {
     {
         let function = Arc::new(function);
         self.typed(move |arguments, context: ToolContext| {
-            let function = Arc::clone(&function);
+            let (function, span) = (Arc::clone(&function), tracing::Span::current());
             let work = move || match context.site().token.is_cancelled() {
                 true => Err(ToolError::failed("it was cancelled while it waited for a thread")),
-                false => reply_of(function.call(arguments, context)),
+                false => span.in_scope(|| {
+                    let call = || reply_of(function.call(arguments, context.clone()));
+                    panic_hook::covering_blocking(&context.site().redactor, call)
+                }),
             };
-            let unanswered = |error: tokio::task::JoinError| Err(ToolError::unknown_outcome(error.to_string()));
-            tokio::task::spawn_blocking(work).map(move |joined| joined.unwrap_or_else(unanswered))
+            tokio::task::spawn_blocking(work).map(joined_reply)
         })
     }
 
@@ -108,6 +111,14 @@ impl Tool {
             async move { running.map_err(ToolError::invalid_arguments)?.await }
         })
     }
+}
+
+/// The reply of a task. Its panic goes on, without another visit to the hook, as if there had been no task.
+pub(super) fn joined_reply(joined: Result<Reply, JoinError>) -> Reply {
+    joined.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(error) => Err(ToolError::unknown_outcome(error.to_string())),
+    })
 }
 
 fn reply_of<T: Serialize, E: Into<Box<dyn StdError + Send + Sync>>>(result: Result<T, E>) -> Reply {

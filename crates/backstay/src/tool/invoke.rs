@@ -4,13 +4,20 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use super::handler::Handler;
-use super::{Reply, ToolContext, ToolError, Wired};
+use super::handler::{Handler, joined_reply};
+use super::ticker::Ticker;
+use super::{CallSite, Reply, ToolContext, ToolError, Wired, panic_hook};
 use crate::error::{Error, panic_text};
 
 /// How long a stopped tool that watches its token may go on cleaning up.
 const CLEAN_UP: Duration = Duration::from_secs(2);
+
+/// A call that has not noticed its stop after this long is taken to be blocking its thread.
+const TO_NOTICE: Duration = Duration::from_millis(500);
 
 /// One call of a tool's code, ready to run.
 pub(crate) struct Invocation(Handler);
@@ -22,24 +29,45 @@ impl Invocation {
 
     /// Runs it to its reply, its deadline or its cancellation. A panic is a reply too.
     pub(crate) async fn run(self, arguments: Value, context: &ToolContext) -> Reply {
-        let handler = self.0;
-        let site = context.site();
+        let call = self.run_in_this_task(arguments, context.clone());
+        let runtime = Handle::current();
+        if runtime.metrics().num_workers() == 1 {
+            return call.await;
+        }
+        // Code that blocks holds up its task with that task's timer, so this one watches from another worker.
+        let _ticker = Ticker::of(runtime);
+        let mut call = AbortOnDropHandle::new(tokio::spawn(call.in_current_span()));
+        let overdue = async {
+            let stop = stopped(context.site()).await;
+            tokio::time::sleep(TO_NOTICE).await;
+            stop
+        };
+        let stop = tokio::select! {
+            biased;
+            joined = &mut call => return joined_reply(joined),
+            stop = overdue => stop,
+        };
+        tracing::warn!("a stopped tool still holds its thread: use `execute_blocking` for code that blocks");
+        context.site().token.cancel();
+        // It ends as any stopped call does, once it yields.
+        call.detach();
+        Err(ToolError::unanswered(stop))
+    }
+
+    async fn run_in_this_task(self, arguments: Value, context: ToolContext) -> Reply {
+        let (handler, site) = (self.0, context.site());
         if site.token.is_cancelled() {
             return Err(ToolError::definite(Error::cancelled()));
         }
         let given = context.clone();
-        let mut call = Box::pin(AssertUnwindSafe(async move { handler(arguments, given).await }).catch_unwind());
+        let call = panic_hook::covering(&site.redactor, async move { handler(arguments, given).await });
+        let mut call = Box::pin(AssertUnwindSafe(call).catch_unwind());
         let stop = tokio::select! {
             biased;
             // Before the call, so that what a tool says as it gives up is not taken for its outcome.
             () = site.token.cancelled() => Error::cancelled(),
-            reply = &mut call => {
-                let panicked = |panic| ToolError::unknown_outcome(format!("it panicked: {}", panic_text(&panic)));
-                return reply.unwrap_or_else(|panic| Err(panicked(panic)));
-            }
-            () = tokio::time::sleep_until(site.deadline.instant()) => {
-                Error::timed_out(site.deadline.bound(), "the tool did not finish")
-            }
+            reply = &mut call => return reply.unwrap_or_else(|panic| Err(panicked(panic_text(&panic), site))),
+            late = timed_out(site) => late,
         };
         site.token.cancel();
         if context.watches_token() {
@@ -47,4 +75,19 @@ impl Invocation {
         }
         Err(ToolError::unanswered(stop))
     }
+}
+
+async fn stopped(site: &CallSite) -> Error {
+    site.token.run_until_cancelled(timed_out(site)).await.unwrap_or_else(Error::cancelled)
+}
+
+async fn timed_out(site: &CallSite) -> Error {
+    tokio::time::sleep_until(site.deadline.instant()).await;
+    Error::timed_out(site.deadline.bound(), "the tool did not finish")
+}
+
+fn panicked(message: &str, site: &CallSite) -> ToolError {
+    let message = site.redactor.redact(message);
+    tracing::error!(run_id = &*site.run_id, panic = &*message, "a tool panicked");
+    ToolError::unknown_outcome(format!("it panicked: {message}"))
 }

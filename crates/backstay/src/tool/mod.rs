@@ -23,8 +23,10 @@ mod handler;
 mod invoke;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+mod panic_hook;
 mod reply;
 mod signature;
+mod ticker;
 mod toolbox;
 
 pub use child::Command;

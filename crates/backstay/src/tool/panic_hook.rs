@@ -1,0 +1,61 @@
+//! Keeps a run's secrets out of what the process prints when a tool panics.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::borrow::Cow;
+use std::io::Write;
+use std::panic::{self, PanicHookInfo};
+use std::sync::Once;
+
+use crate::model::Redactor;
+
+tokio::task_local! {
+    /// Set only while a tool's code is on the stack.
+    static SECRETS: Redactor;
+}
+
+/// Runs `future`, which may panic with one of `secrets` in its message.
+pub(super) fn covering<F: Future>(secrets: &Redactor, future: F) -> impl Future<Output = F::Output> + use<F> {
+    SECRETS.scope(hooked(secrets), future)
+}
+
+/// The same for a function.
+pub(super) fn covering_blocking<T>(secrets: &Redactor, function: impl FnOnce() -> T) -> T {
+    SECRETS.sync_scope(hooked(secrets), function)
+}
+
+/// Chains the hook as late as it can, so that it stands before any that the application sets as it starts.
+fn hooked(secrets: &Redactor) -> Redactor {
+    static CHAINED: Once = Once::new();
+    // A thread that is unwinding may not change the hook.
+    if !secrets.is_empty() && !std::thread::panicking() {
+        CHAINED.call_once(|| {
+            let previous = panic::take_hook();
+            panic::set_hook(Box::new(move |panic| match message_without_secrets(panic) {
+                Some(message) => report(panic, &message),
+                None => previous(panic),
+            }));
+        });
+    }
+    secrets.clone()
+}
+
+/// `None` unless a tool has panicked and its message held a secret.
+fn message_without_secrets(panic: &PanicHookInfo<'_>) -> Option<String> {
+    let message = panic.payload_as_str()?;
+    match SECRETS.try_with(|secrets| secrets.redact(message)).ok()? {
+        Cow::Owned(clean) => Some(clean),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+/// Another hook cannot be given a changed message, so this prints what the default one would. Under `panic = "abort"`
+/// it is the only report. It does not log, as a subscriber that panicked here would abort the process.
+fn report(panic: &PanicHookInfo<'_>, message: &str) {
+    let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+    let mut text = format!("\na tool panicked{place}:\n{message}\n");
+    let backtrace = Backtrace::capture();
+    if backtrace.status() == BacktraceStatus::Captured {
+        text += &format!("stack backtrace:\n{backtrace}");
+    }
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
