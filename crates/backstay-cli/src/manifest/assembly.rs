@@ -1,11 +1,13 @@
 //! Makes working agents from a manifest.
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
 use backstay::agent::AgentBuilder;
+use backstay::policy::Config;
 use backstay::tool::mcp::McpServer;
 use backstay::tool::{Tool, tool};
-use backstay::{Agent, Error, Result, Store};
+use backstay::{Agent, Bound, Error, Result, Store};
 
 use super::mcp::ServerSpec;
 use super::tool::{Action, ToolSpec};
@@ -29,7 +31,8 @@ pub struct Assembly<'a> {
     store: Option<Store>,
     clients: Clients<'a>,
     tools: HashMap<&'a str, Tool>,
-    servers: HashMap<&'a str, McpServer>,
+    /// By name and, over HTTP, by `connect_timeout`, so that no agent gets another's.
+    servers: HashMap<(&'a str, Option<Duration>), McpServer>,
     /// The agents being built, each waiting for the next as its tool.
     callers: Vec<String>,
 }
@@ -75,9 +78,9 @@ impl<'a> Assembly<'a> {
             )));
         }
         self.callers.push(name.to_owned());
-        let builder = self.builder(name, spec).await;
+        let builder = self.builder(name, spec, adjust).await;
         self.callers.pop();
-        builder.and_then(|builder| adjust(builder).build()).map_err(|error| in_section("agents", name, error))
+        builder.and_then(AgentBuilder::build).map_err(|error| in_section("agents", name, error))
     }
 
     /// Stops the servers.
@@ -90,7 +93,12 @@ impl<'a> Assembly<'a> {
         self.servers.into_values().collect()
     }
 
-    async fn builder(&mut self, name: &str, spec: &AgentSpec) -> Result<AgentBuilder> {
+    async fn builder(
+        &mut self,
+        name: &str,
+        spec: &AgentSpec,
+        adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
+    ) -> Result<AgentBuilder> {
         let client = self.clients.of(&spec.model, &spec.fallbacks)?;
         let sub_agent = (self.callers.len() > 1).then_some(name);
         let builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
@@ -99,6 +107,9 @@ impl<'a> Assembly<'a> {
             let name = name.to_owned();
             builder = builder.on_event(move |_, event| metrics.agent_event(&name, event));
         }
+        builder = adjust(builder);
+        // Only a built agent says which of the flags, the manifest and the environment wins.
+        let connect_timeout = builder.clone().build()?.timeouts().get(Bound::Connect).value;
         let own: Vec<_> = spec.tools.iter().filter_map(|name| self.manifest.tools.get_key_value(name)).collect();
         // Only a running server can say whether an upstream is one of its tools.
         let links_are_unknown = self.variables.is_checking()
@@ -111,7 +122,8 @@ impl<'a> Assembly<'a> {
             links.push(&spec.links);
         }
         for (name, spec) in spec.servers.iter().filter_map(|name| self.manifest.servers.get_key_value(name)) {
-            builder = builder.tools(self.served(name, spec).await.map_err(|error| in_section("mcp", name, error))?);
+            let served = self.served(name, spec, connect_timeout).await;
+            builder = builder.tools(served.map_err(|error| in_section("mcp", name, error))?);
             links.extend(spec.links());
         }
         for variable in links.iter().flat_map(|links| links.private_data.values()).collect::<BTreeSet<_>>() {
@@ -120,11 +132,12 @@ impl<'a> Assembly<'a> {
         Ok(builder)
     }
 
-    async fn served(&mut self, name: &'a str, spec: &ServerSpec) -> Result<Vec<Tool>> {
-        if let Some(server) = self.servers.get(name) {
+    async fn served(&mut self, name: &'a str, spec: &ServerSpec, connect_timeout: Duration) -> Result<Vec<Tool>> {
+        let key = (name, spec.command.is_none().then_some(connect_timeout));
+        if let Some(server) = self.servers.get(&key) {
             return spec.tools_of(server);
         }
-        let builder = spec.builder(self.variables)?;
+        let builder = spec.builder(self.variables)?.config(Config::default().connect_timeout(connect_timeout));
         if self.variables.is_checking() {
             return Ok(Vec::new());
         }
@@ -134,7 +147,7 @@ impl<'a> Assembly<'a> {
             let (tool, reason) = (one_line(&skipped.name, 80), one_line(&skipped.reason, 200));
             self.console.warn(&format!("! [mcp.{name}]: the tool {tool} is left out: {reason}"));
         }
-        spec.tools_of(self.servers.entry(name).or_insert(server))
+        spec.tools_of(self.servers.entry(key).or_insert(server))
     }
 
     async fn tool(&mut self, name: &'a str, spec: &ToolSpec) -> Result<Tool> {

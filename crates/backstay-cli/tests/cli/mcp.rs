@@ -3,27 +3,23 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::signals::send;
-use crate::support::{Project, agent_on, assert_contains, eventually, finish, has_ended, results_sent, shell_tool};
+use crate::support::{
+    Project, agent_on, assert_contains, eventually, finish, has_ended, results_sent, run, shell_tool,
+};
 
 const RUN: [&str; 4] = ["run", "a", "go", "--json"];
 
 /// Outlives its input, as a careless server does.
-const SERVER: &str = r#"
+const SERVER: &str = concat!(
+    include_str!("../../../backstay/tests/mcp/server.sh"),
+    r#"
 echo $$ > server
-while IFS= read -r line; do
-  id=${line#*\"id\":}; id=${id%%,*}
-  case $line in
-    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
-    *tools/list*) reply='"result":{"tools":[{"name":"read","inputSchema":{"type":"object"}},{"name":"wipe","inputSchema":{"type":"object"}}]}' ;;
-    *tools/call*) reply='"result":{"content":[{"type":"text","text":"contents"}]}' ;;
-    *'"id"'*) reply='"error":{"code":-32601,"message":"no such method"}' ;;
-    *) continue ;;
-  esac
-  echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"
-done
-sleep 600 &
-echo $! > helper
-"#;
+list() { answer '{"tools":[{"name":"read"},{"name":"wipe"}]}'; }
+call() { say contents; }
+finish() { sleep 600 & echo $! > helper; }
+serve
+"#
+);
 
 fn project(model: &Loopback, agent: &str, server: &str) -> Project {
     let section = "\n[mcp.files]\ncommand = ['sh', 'server.sh']\nprefix = 'files_'\n";
@@ -75,4 +71,20 @@ async fn ctrl_c_ends_a_server_that_hangs_at_its_start() {
     send(&child, Signal::INT);
     assert_eq!(finish(child).await.json(130)["error"]["code"], "Cancelled");
     has_ended(&project, "server").await;
+}
+
+#[tokio::test]
+async fn the_agents_connect_timeout_bounds_a_server_that_never_shakes_hands() {
+    let (model, silent) = (Loopback::start([]).await, std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    // Under the default connect_timeout, start_timeout would come first.
+    let server = format!("\n[mcp.m]\nurl = 'https://{}'\nstart_timeout = '9s'", silent.local_addr().unwrap());
+    for (variable, key, flags) in [
+        ("50ms", "", &[][..]),
+        ("1h", "connect_timeout = '50ms'", &[]),
+        ("1h", "connect_timeout = '1h'", &["--connect-timeout", "50ms"]),
+    ] {
+        let project = Project::with_manifest(agent_on(&model) + "mcp = ['m']\n" + key + &server);
+        let ran = run(project.command(&RUN).args(flags).env("BACKSTAY_CONNECT_TIMEOUT", variable)).await;
+        assert_contains(&ran.stdout, &["[mcp.m]", "cannot be reached"]);
+    }
 }

@@ -7,20 +7,7 @@ use crate::serve::*;
 use crate::support::{Project, agent_on, assert_contains, has_ended};
 
 /// Answers each call with its own process id.
-const MCP_SERVER: &str = r#"
-echo $$ >> servers
-while IFS= read -r line; do
-  id=${line#*\"id\":}; id=${id%%,*}
-  case $line in
-    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}' ;;
-    *tools/list*) reply='"result":{"tools":[{"name":"who","inputSchema":{"type":"object"}}]}' ;;
-    *tools/call*) reply='"result":{"content":[{"type":"text","text":"'$$'"}]}' ;;
-    *'"id"'*) reply='"error":{"code":-32601,"message":"no such method"}' ;;
-    *) continue ;;
-  esac
-  echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"
-done
-"#;
+const MCP_SERVER: &str = concat!(include_str!("../../../backstay/tests/mcp/server.sh"), "call() { say $$; }; serve");
 
 fn paying(model: &Loopback) -> Project {
     Project::with_manifest(agent_on(model) + "tools = ['pay']" + &gated_tool("pay") + &job("j", DORMANT))
@@ -100,7 +87,7 @@ async fn a_bad_manifest_leaves_the_old_one_in_force() {
 
 #[tokio::test]
 async fn a_reload_changes_the_jobs_and_a_fire_in_flight_keeps_its_mcp_server() {
-    let model = calling(&["pay", "who"]).await;
+    let model = calling(&["pay", "act"]).await;
     let common =
         agent_on(&model) + "tools = ['pay']\nmcp = ['m']\n[mcp.m]\ncommand = ['sh', 'mcp.sh']" + &gated_tool("pay");
     let project = Project::with_manifest(common.clone() + &job("old", "every = '100ms'"));
@@ -115,7 +102,7 @@ async fn a_reload_changes_the_jobs_and_a_fire_in_flight_keeps_its_mcp_server() {
     project.write("pay.open", "");
     let fire = ok(&project, &["jobs", "trigger", "new"]).await;
     latest_is(&project, "new", "succeeded").await;
-    let servers = lines(&project, "servers");
+    let servers = lines(&project, "pids");
     for (id, server) in [&slots[0].fire_id, fire["fire_id"].as_str().unwrap()].into_iter().zip(&servers) {
         let shown = until(&project, &["runs", "show", id], |run| run["status"] == "succeeded").await;
         assert_eq!(results(&shown)[1], server);
@@ -126,7 +113,7 @@ async fn a_reload_changes_the_jobs_and_a_fire_in_flight_keeps_its_mcp_server() {
     serve.stop().await;
     project.write("server", &servers[1]);
     has_ended(&project, "server").await;
-    assert_eq!((history(&project, "old").await.len(), lines(&project, "servers").len()), (slots.len(), 2));
+    assert_eq!((history(&project, "old").await.len(), lines(&project, "pids").len()), (slots.len(), 2));
 
     assert_eq!(project.run(&["jobs", "remove", "new"]).await.status, 1);
     ok(&project, &["jobs", "remove", "old"]).await;

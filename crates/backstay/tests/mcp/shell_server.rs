@@ -10,32 +10,6 @@ use tempfile::TempDir;
 
 use crate::support::{read, result, shell};
 
-const DEFAULTS: &str = r#"
-echo $$ >> pids
-answer() { printf '{"jsonrpc":"2.0","id":%s,"result":%s}\n' "$id" "$1"; }
-refuse() { printf '{"jsonrpc":"2.0","id":%s,"error":{"code":%s,"message":"%s"}}\n' "$id" "$1" "$2"; }
-say() { answer '{"content":[{"type":"text","text":"'"$1"'"}]}'; }
-asks() { case $line in *"$1"*) true ;; *) false ;; esac; }
-greet() { answer '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"sh","version":"1"}}'; }
-discover() { refuse -32601 'no such method'; }
-list() { answer '{"tools":[{"name":"act","inputSchema":{"type":"object"},"annotations":{"idempotentHint":true}}]}'; }
-call() { say done; }
-finish() { :; }
-"#;
-
-const LOOP: &str = r#"
-while IFS= read -r line; do
-  printf '%s\n' "$line" >> heard
-  id=${line#*\"id\":}; id=${id%%,*}
-  if asks '"initialize"'; then greet
-  elif asks server/discover; then discover
-  elif asks tools/list; then list
-  elif asks tools/call; then call
-  fi
-done
-finish
-"#;
-
 pub struct ShellServer {
     folder: TempDir,
     pub script: String,
@@ -43,7 +17,7 @@ pub struct ShellServer {
 
 impl ShellServer {
     pub fn new(changes: &str) -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), script: [DEFAULTS, changes, LOOP].concat() }
+        Self { folder: tempfile::tempdir().unwrap(), script: [include_str!("server.sh"), changes, "\nserve"].concat() }
     }
 
     /// Lists these tools, and answers each call with the name that it was called by.
