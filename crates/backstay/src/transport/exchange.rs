@@ -39,9 +39,9 @@ impl Exchange {
         error.status = self.status;
         error.request_id.clone_from(&self.request_id);
         let [own, callers] = &self.redactors;
-        let key = self.passing_key.as_ref().map_or("", |key| key.expose().trim());
+        let key = self.passing_key.as_ref().map_or("", Secret::expose);
         // Redacting comes first, as half a secret would not be found.
-        let mut error = error.redacted(&own.and(callers).with_key(key));
+        let mut error = error.redacted(&own.and(callers).with_api_key(key));
         cut(&mut error.message, LONGEST_MESSAGE);
         error.raw_body.iter_mut().for_each(|body| cut(body, LONGEST_RAW_BODY));
         error
@@ -118,19 +118,19 @@ fn request_id(headers: &HeaderMap) -> Option<String> {
 /// The whole body, unless it is larger than `limit`.
 pub(super) async fn read_whole(mut response: Response, limit: usize) -> Result<Bytes> {
     let too_large = || Error::new(ErrorCode::InvalidResponse, limits::exceeded("the response", limit));
-    let announced = usize::try_from(response.content_length().unwrap_or(0)).unwrap_or(usize::MAX);
-    if announced > limit {
+    let announced = response.content_length().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    if announced > Some(limit) {
         return Err(too_large());
     }
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
-        if chunk.len() == announced {
+        if body.is_empty() && Some(chunk.len()) == announced {
             return Ok(chunk);
         }
         if body.len() + chunk.len() > limit {
             return Err(too_large());
         }
-        body.reserve(announced.saturating_sub(body.len()));
+        body.reserve(announced.unwrap_or(0).saturating_sub(body.len()));
         body.extend_from_slice(&chunk);
     }
     Ok(body.into())
