@@ -99,7 +99,7 @@ async fn a_turn_may_outlive_its_browser_and_be_rejoined() {
 async fn a_shutdown_or_a_lost_owner_ends_half_an_answer_with_an_error() {
     let model = ScriptedModel::from_fn(|_| Reply::deltas(["So far"]).stall());
     let (store, shutdown) = (Store::in_memory().unwrap(), backstay::CancellationToken::new());
-    let chat = Chat::new(builder(&model.client()).store(store.clone()).build().unwrap()).finish_after_disconnect();
+    let chat = Chat::new(builder(&model.client()).store(store.clone()).build().unwrap());
     let url = serve(events(&store).chat(chat.clone()).until(shutdown.clone())).await + "/chat/shop";
     let shop = Shop { url, store };
     let mut browser = Browser::open(shop.say("ada", "1", "Hi")).await;
@@ -180,4 +180,33 @@ async fn an_agent_of_another_store_cannot_be_mounted() {
     let agent = builder(&ScriptedModel::new([]).client()).store(Store::in_memory().unwrap()).build().unwrap();
     let error = mount_events(Router::<()>::new(), events(&Store::in_memory().unwrap()).chat(agent)).unwrap_err();
     assert_eq!(error.code, ErrorCode::Configuration);
+}
+
+#[tokio::test]
+async fn a_message_sent_again_with_another_file_is_an_edit() {
+    let shop = Shop::new(ScriptedModel::new([Reply::text("A cat")]).client(), Chat::new).await;
+    let with = |data: &str| {
+        let file = json!({ "type": "file", "mediaType": "image/png", "url": format!("data:image/png;base64,{data}") });
+        shop.post("ada", json!({ "id": "c", "message": { "id": "1", "role": "user", "parts": [file] } }))
+    };
+    for _ in 0..2 {
+        assert!(types(&Browser::open(with("Y2F0")).await.rest().await).ends_with("finish"));
+    }
+    assert_eq!(answer(with("ZG9n")).await.0, 409);
+}
+
+#[tokio::test]
+async fn a_turn_that_waits_for_an_operator_does_not_look_finished() {
+    let store = Store::in_memory().unwrap();
+    let hangs = backstay::tool("charge").execute(|(): ()| std::future::pending::<()>());
+    let model = ScriptedModel::new([Reply::tool_call("charge", json!({}))]);
+    let agent = builder(&model.client()).tool(hangs).store(store.clone()).build().unwrap();
+    let shop = Shop { url: serve(events(&store).chat(agent)).await + "/chat/shop", store };
+    let mut browser = Browser::open(shop.say("ada", "1", "Hi")).await;
+    browser.until("tool-input-available").await;
+    drop(browser);
+    eventually(async || (shop.statuses().await == [StoredStatus::Cancelled]).then_some(())).await;
+
+    let again = Browser::open(shop.say("ada", "1", "Hi")).await.rest().await;
+    assert_eq!(again.last().unwrap().data["errorText"], "Waiting: A call waits for a person's decision.");
 }

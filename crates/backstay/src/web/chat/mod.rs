@@ -19,7 +19,7 @@ use turn::Turn;
 use super::refusal::Refusal;
 use super::run::{Follower, Kind};
 use super::{Access, Grant, Hub};
-use crate::agent::{Agent, Run};
+use crate::agent::{Agent, Input, Run};
 use crate::model::Message;
 use crate::store::{Conversation, StoredStatus};
 
@@ -146,10 +146,11 @@ impl<'a> Room<'a> {
     async fn say(&self, message_id: &str, message: Message) -> Result<Response, Refusal> {
         let run_id = self.run_prefix() + message_id;
         let (has_turn, follower) = (self.has_turn(&run_id).await?, self.hub.follow(&run_id).await?);
-        let first = follower.story().events.first().filter(|_| has_turn).cloned();
-        let run = match first.as_ref().map(|event| &event.kind) {
-            None => self.conversation().start(message).id(&run_id).context(&self.grant.context),
-            Some(Kind::RunStarted { prompt, .. }) if *prompt == message.text() => self.chat.agent.resume(&run_id),
+        let earlier = if has_turn { self.hub.store.records_if_any(&run_id, 0).await? } else { None };
+        let input = Input::from(message);
+        let run = match earlier.and_then(|records| records.into_iter().next()) {
+            None => self.conversation().start(input).id(&run_id).context(&self.grant.context),
+            Some(started) if started.began_with(&input) => self.chat.agent.resume(&run_id),
             Some(_) => {
                 let problem = "A message cannot be changed once it is in the conversation. Send a new one.";
                 return Err(Refusal::new(StatusCode::CONFLICT, problem));

@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Room;
 use super::chunks::{Ending, Writer};
-use crate::agent::{Outcome, Run};
+use crate::agent::{Outcome, Run, WaitReason};
 use crate::error::{Error, ErrorCode, Result};
 use crate::web::run::{Follower, Item, Kind};
 
@@ -18,7 +18,7 @@ pub(super) struct Turn {
     whole_steps: bool,
     state: State,
     shutdown: CancellationToken,
-    _cancel_on_disconnect: Option<DropGuard>,
+    cancel_on_disconnect: Option<DropGuard>,
 }
 
 enum State {
@@ -44,7 +44,7 @@ impl Turn {
             whole_steps: room.chat.whole_steps,
             state,
             shutdown: room.hub.until.clone(),
-            _cancel_on_disconnect: (!room.chat.outlives_browser).then(|| token.drop_guard()),
+            cancel_on_disconnect: (!room.chat.outlives_browser).then(|| token.drop_guard()),
         }
     }
 
@@ -71,7 +71,11 @@ impl Turn {
                 // The SDK takes a stream that merely ends for a whole answer.
                 None => match self.shutdown.clone().run_until_cancelled(self.wait()).await {
                     Some(ending) => ending.into_iter().for_each(|ending| self.state = State::Draining(ending)),
-                    None => self.state = State::Draining(broken_off("the server is shutting down")),
+                    None => {
+                        // The browser did not leave, so the turn gets the store's grace and is then handed over.
+                        self.cancel_on_disconnect.take().map(DropGuard::disarm);
+                        self.state = State::Draining(broken_off("the server is shutting down"));
+                    }
                 },
             }
         }
@@ -86,7 +90,7 @@ impl Turn {
                     let outcome = joined.unwrap_or_else(|lost| Err(Error::cancelled().with_source(lost)));
                     Some(match self.follower.refresh().await.and(outcome) {
                         Ok(Outcome::Finished(_)) => Ending::Answered,
-                        Ok(Outcome::Suspended(_)) => Ending::Waiting,
+                        Ok(Outcome::Suspended(run)) => waiting(run.pending().iter().map(|call| call.reason)),
                         Err(error) => Ending::Failed(error),
                     })
                 }
@@ -103,6 +107,14 @@ impl Turn {
     }
 }
 
+/// With nothing for the user to approve, the turn waits for an operator and must not look finished.
+fn waiting(mut reasons: impl Iterator<Item = WaitReason>) -> Ending {
+    match reasons.any(|reason| reason == WaitReason::Approval) {
+        true => Ending::Waiting,
+        false => Ending::Failed(Error::new(ErrorCode::Waiting, "a call of this turn waits for an operator's decision")),
+    }
+}
+
 fn broken_off(why: &str) -> Ending {
     Ending::Failed(Error::new(ErrorCode::StreamProtocol, why))
 }
@@ -113,7 +125,7 @@ fn rest(follower: &Follower) -> Option<Ending> {
     let last = story.events.last()?;
     match last.kind {
         Kind::Succeeded { .. } => Some(Ending::Answered),
-        Kind::Waiting { .. } => Some(Ending::Waiting),
+        Kind::Waiting { ref pending, .. } => Some(waiting(pending.iter().map(|call| call.reason))),
         _ if story.is_abandoned => Some(broken_off("no process is driving the turn")),
         _ => story.is_over.then(|| Ending::Failed(last.error.clone().unwrap_or_else(Error::cancelled))),
     }
