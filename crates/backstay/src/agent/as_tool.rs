@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Agent;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Message, Role};
 use crate::tool::{Tool, ToolContext, ToolError, tool};
 
@@ -53,7 +53,7 @@ impl Agent {
             Ok(run) => Ok(run.object.unwrap_or(Value::String(run.output_text))),
             Err(error) => {
                 let message = format!("the agent `{}` failed: {error}", self.name());
-                Err(match self.may_have_acted(&error) {
+                Err(match error.context.acted || error.code == ErrorCode::Waiting {
                     true => ToolError::unknown_outcome(message),
                     false => ToolError::failed(message),
                 })

@@ -17,7 +17,7 @@ use crate::call::{Settings, setting_setters};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::model::{Message, Secret};
-use crate::policy::{Budget, Overrides, bound_setters};
+use crate::policy::{Budget, Overrides, bound_setters, run_bound_setters};
 use crate::providers;
 use crate::tool::{Tool, Toolbox};
 
@@ -144,7 +144,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Limits what each run may spend, its sub-agents and resumes included. A second call adds to the first.
+    /// Limits what each run may spend, its sub-agents and resumes included. Call it twice for tokens and money.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.budget = self.budget.and(budget);
         self
@@ -188,6 +188,7 @@ impl AgentBuilder {
 
     setting_setters!();
     bound_setters!(Agent, overrides);
+    run_bound_setters!();
 
     /// Checks the settings, the tools' schemas and their dependencies.
     pub fn build(self) -> Result<Agent> {
@@ -198,7 +199,7 @@ impl AgentBuilder {
         }
         let tools = Arc::new(Toolbox::new(&self.tools)?);
         Ok(Agent(Arc::new(Definition {
-            overrides: client.overrides().under(&self.overrides),
+            overrides: self.overrides,
             private: self.private.checked(&tools)?,
             client,
             tools,

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerFormat;
-use super::driver::{self, Durability};
+use super::driver::Durability;
 use super::event::Listeners;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
 use super::{AgentRun, AgentStream, Input};
 use crate::call::Settings;
 use crate::client::Client;
-use crate::error::{Error, Result};
-use crate::model::{Message, ResultStatus};
+use crate::error::Result;
+use crate::model::Message;
 use crate::policy::{Budget, Clock, Overrides, Timeouts};
 use crate::tool::Toolbox;
 
@@ -33,7 +33,7 @@ pub(crate) struct Definition {
     pub(super) instructions: Option<Message>,
     pub(super) settings: Arc<Settings>,
     pub(super) tools: Arc<Toolbox>,
-    /// The client's layers, with the agent's over them.
+    /// The agent's own layer. It goes over the client's, or a fallback's.
     pub(super) overrides: Overrides,
     pub(super) max_steps: u32,
     pub(super) max_concurrent_tools: usize,
@@ -52,6 +52,7 @@ pub(crate) struct Definition {
 /// What a run does when a tool call goes wrong.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ToolErrorPolicy {
     /// An unknown tool, bad arguments, an error, a panic or a time-out becomes a result that the model can act on.
     #[default]
@@ -106,30 +107,22 @@ impl Agent {
 
     /// Each bound's value and source.
     pub fn timeouts(&self) -> Timeouts {
-        self.0.overrides.timeouts()
+        self.overrides().timeouts()
     }
 
     /// How many attempts may follow the first of one model call.
     pub fn max_retries(&self) -> u32 {
-        self.0.overrides.retries()
-    }
-
-    /// Whether a failed run got far enough that running it afresh could repeat a side effect.
-    pub(super) fn may_have_acted(&self, error: &Error) -> bool {
-        let transcript = error.partial_run().map_or(&[][..], |run| &run.transcript);
-        let has_effects = |name: &str| self.0.tools.get(name).is_some_and(|tool| !tool.is_idempotent());
-        let mut results = driver::unfinished_turns(transcript).iter().flat_map(Message::tool_results);
-        results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
+        self.overrides().retries()
     }
 
     /// Tells the hooks of a run that was failed in the store, while nobody was driving it.
     #[cfg(feature = "store")]
-    pub(crate) fn announce_failure(&self, run_id: &str, error: Error) {
+    pub(crate) fn announce_failure(&self, run_id: &str, error: crate::error::Error) {
         self.0.listeners.emit(run_id, || super::AgentEvent::Failed { error });
     }
 
     pub(super) fn overrides(&self) -> Overrides {
-        self.0.overrides
+        self.0.client.overrides().under(&self.0.overrides)
     }
 
     pub(super) fn clock(&self) -> Clock {

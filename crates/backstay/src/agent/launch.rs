@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::driver::{self, Claim, Executor, Journal, Opened, RunLog, RunStatus};
-use super::run::Source;
+use super::run::{Options, Source};
 use super::{Outcome, Run, nesting};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, Digest};
@@ -80,12 +80,7 @@ impl Run {
                 never = follow_agents => never,
                 outcome = Box::pin(self.stretch(&token)) => outcome,
             };
-            // With a store, the same id continues the run and repeats nothing.
-            let starts_afresh = self.agent.0.durability.is_none() || !self.options.has_chosen_id;
-            outcome.inspect_err(driver::mark_span_failed).map_err(|mut error| {
-                error.context.acted = starts_afresh && self.agent.may_have_acted(&error);
-                error
-            })
+            outcome.inspect_err(driver::mark_span_failed)
         };
         run.instrument(span)
     }
@@ -103,7 +98,7 @@ impl Run {
         if expiry.is_none()
             && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
         {
-            return outcome;
+            return outcome.map_err(|error| self.marked(&log, error));
         }
         expiry.into_iter().for_each(|failure| log.push(failure));
 
@@ -111,7 +106,7 @@ impl Run {
         let (executor, looked_up) = tokio::select! {
             biased;
             gathered = self.gather(&log, token.clone()) => gathered?,
-            Some(error) = halted => return Err(error),
+            Some(error) = halted => return Err(self.marked(&log, error)),
         };
         // A vault that is down for a moment must not end a run that recovery, or its caller, can take up again.
         let is_kept = journal.is_some() && committed > 0 && !self.options.managed && !token.is_cancelled();
@@ -141,8 +136,18 @@ impl Run {
             Ok(()) => log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled())),
             Err(error) => Err(log.reported(self.run_id(), error)),
         };
+        let outcome = outcome.map_err(|error| self.marked(&log, error));
         executor.announce_outcome(&outcome);
         outcome
+    }
+
+    /// Says in `error` whether trying again, as this run was started, could repeat a side effect.
+    fn marked(&self, log: &RunLog, mut error: Error) -> Error {
+        let Options { reopen, managed, caller, .. } = &self.options;
+        let is_continued = self.agent.0.durability.is_some() && (*reopen || *managed) && caller.is_none();
+        let has_effects = |name: &str| self.agent.0.tools.get(name).is_none_or(|tool| !tool.is_idempotent());
+        error.context.acted = !is_continued && log.may_have_acted(has_effects);
+        error
     }
 
     fn validate(&self) -> Result<()> {
@@ -165,6 +170,15 @@ impl Run {
                 _ => Err(Error::configuration(format!("the agent `{}` has no store", self.agent.name()))),
             };
         };
+        if let Source::Suspended(log) = &self.source {
+            for (call_id, decision, by) in log.new_decisions() {
+                match store.decide(self.run_id(), &call_id, decision.clone(), by).await {
+                    Err(error) if error.code == ErrorCode::Storage => return Err(error),
+                    // If someone else was first or the wait is over, the run's outcome shows it.
+                    _ => {}
+                }
+            }
+        }
         let claim = || Claim {
             agent: self.agent.name(),
             run_id: self.run_id(),
@@ -229,6 +243,6 @@ impl Run {
 
     fn input_digest(&self) -> Option<Digest> {
         let Source::Input(input) = &self.source else { return None };
-        serde_json::to_value((input, &self.options.context)).ok().as_ref().map(Digest::of)
+        input.digest(&self.options.context)
     }
 }

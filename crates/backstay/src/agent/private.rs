@@ -10,9 +10,8 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use super::AgentBuilder;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
 use crate::model::{Content, Message, Redactor, Secret, ToolResult};
-use crate::policy::BoxError;
 use crate::tool::Toolbox;
 
 type Lookup = Arc<dyn Fn(Arc<Value>) -> BoxFuture<'static, Result<Secret, BoxError>> + Send + Sync>;
@@ -106,11 +105,7 @@ impl PrivateSources {
     pub(super) async fn look_up(&self, context: &Arc<Value>, secrets: &mut Secrets) -> Result<()> {
         let ask = async |look_up: &Lookup, code, what: &str| {
             let found = AssertUnwindSafe(async { look_up(Arc::clone(context)).await }).catch_unwind().await;
-            found.unwrap_or_else(|_| Err("it panicked".into())).map_err(|cause| {
-                let mut error = Error::new(code, format!("cannot look up {what}: {cause}"));
-                error.retryable = crate::error::is_retryable(&*cause);
-                error.with_source(cause)
-            })
+            found.unwrap_or_else(|_| Err("it panicked".into())).map_err(|cause| look_up_failed(code, what, cause))
         };
         for (key, look_up) in &self.looked_up {
             let value = ask(look_up, ErrorCode::Configuration, &format!("the private data `{key}`")).await?;
@@ -118,8 +113,8 @@ impl PrivateSources {
         }
         if let Some(look_up) = &self.api_key {
             let key = ask(look_up, ErrorCode::AuthFailed, "the API key").await?;
-            secrets.everywhere = secrets.everywhere.with_key(key.expose());
-            secrets.in_model_text = secrets.in_model_text.with_key(key.expose());
+            secrets.everywhere = secrets.everywhere.with_api_key(key.expose());
+            secrets.in_model_text = secrets.in_model_text.with_api_key(key.expose());
             secrets.api_key = Some(key);
         }
         Ok(())

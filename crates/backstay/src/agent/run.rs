@@ -15,8 +15,8 @@ use super::driver::{RunLog, RunStatus};
 use super::event::Listeners;
 use super::{Agent, AgentEvent, AgentRun, SuspendedRun};
 use crate::error::{Error, Result};
-use crate::model::Message;
-use crate::policy::{Budget, Deadline, Meter, Overrides, bound_setters};
+use crate::model::{Digest, Message};
+use crate::policy::{Budget, Deadline, Meter, Overrides, bound_setters, run_bound_setters};
 use crate::tool::ToolContext;
 
 /// What a run starts from: text from the user, or messages.
@@ -28,6 +28,10 @@ impl Input {
     /// Its messages.
     pub fn messages(&self) -> &[Message] {
         &self.0
+    }
+
+    pub(super) fn digest(&self, context: &Value) -> Option<Digest> {
+        serde_json::to_value((self, context)).ok().as_ref().map(Digest::of)
     }
 }
 
@@ -94,7 +98,6 @@ pub(super) enum Source {
 #[derive(Default)]
 pub(crate) struct Options {
     pub(super) run_id: Arc<str>,
-    pub(super) has_chosen_id: bool,
     pub(super) context: Arc<Value>,
     pub(super) overrides: Overrides,
     pub(super) token: Option<CancellationToken>,
@@ -139,12 +142,12 @@ impl Agent {
     ///
     /// A suspended or interrupted run goes on with the time that it had left; while a call lacks a decision, it stays
     /// suspended. A stored run that failed or was cancelled gets a fresh deadline, and the calls of its last step that
-    /// definitely failed run again. An agent with a store goes by what the store has, so decide there.
+    /// definitely failed run again. With a store, the decisions on a `SuspendedRun` are recorded there first, and the
+    /// store's version of the run goes on.
     pub fn resume(&self, run: impl Into<Resumable>) -> Run {
         let Resumable { run_id, log } = run.into();
         let reopen = log.is_none();
-        let mut run =
-            self.run_from(log.filter(|_| self.0.durability.is_none()).map_or(Source::Stored, Source::Suspended));
+        let mut run = self.run_from(log.map_or(Source::Stored, Source::Suspended));
         run.options.reopen = reopen;
         run.id(run_id)
     }
@@ -163,7 +166,7 @@ impl Run {
     /// Sets the run's id, which is part of each call's idempotency key. With a store, an id that is there already
     /// continues that run or gives its outcome. Default: a new UUID.
     pub fn id(mut self, id: impl Into<String>) -> Self {
-        (self.options.run_id, self.options.has_chosen_id) = (id.into().into(), true);
+        self.options.run_id = id.into().into();
         self
     }
 
@@ -232,6 +235,7 @@ impl Run {
     }
 
     bound_setters!(Request, options.overrides);
+    run_bound_setters!();
 
     fn or_fault<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.fault.get_or_insert(error)).ok()

@@ -5,7 +5,8 @@ use futures_util::stream::BoxStream;
 
 use super::{ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, StreamEvent};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{EffectiveBound, Redactor, Secret, Usage};
+use crate::model::{Bound, EffectiveBound, Redactor, Secret, Usage};
+use crate::policy::Timeouts;
 
 /// Performs one attempt of a call. Wrapped in a `Client`, it gets the bounds, retries, fallbacks and cancellation, so it
 /// needs no timer or token of its own: it only has to stop when its future or stream is dropped.
@@ -19,32 +20,39 @@ pub trait Provider: Send + Sync + 'static {
     /// Asks for a streamed reply, and resolves when the headers are in. The stream ends with `Done` or an error.
     fn stream<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ProviderStream>>;
 
+    /// The provider that this one wraps. The methods below default to its, so that a wrapper keeps its embeddings, its
+    /// prices and the redaction of its keys.
+    fn inner(&self) -> Option<&dyn Provider> {
+        None
+    }
+
     /// Embeds at most [`max_embed_inputs`](Self::max_embed_inputs) texts.
     fn embed<'a>(&'a self, request: &'a EmbedRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<EmbedResponse>> {
-        let _ = (request, attempt);
+        if let Some(inner) = self.inner() {
+            return inner.embed(request, attempt);
+        }
         let error = Error::new(ErrorCode::UnsupportedOperation, format!("{} has no embeddings", self.name()));
         Box::pin(std::future::ready(Err(error)))
     }
 
     /// How many texts one embedding request may hold.
     fn max_embed_inputs(&self) -> usize {
-        usize::MAX
+        self.inner().map_or(usize::MAX, Provider::max_embed_inputs)
     }
 
     /// How many bytes of text one embedding request may hold. A single longer text is sent alone.
     fn max_embed_bytes(&self) -> usize {
-        usize::MAX
+        self.inner().map_or(usize::MAX, Provider::max_embed_bytes)
     }
 
     /// What `usage` costs on `model` in US dollars, if the price is known.
     fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
-        let _ = (model, usage);
-        None
+        self.inner()?.cost(model, usage)
     }
 
     /// Knows the provider's credentials, so that the client can keep them out of errors and output.
     fn redactor(&self) -> Redactor {
-        Redactor::default()
+        self.inner().map(Provider::redactor).unwrap_or_default()
     }
 }
 
@@ -92,11 +100,19 @@ pub struct Attempt {
     pub api_key: Option<Secret>,
 }
 
+/// The default `connect_timeout` and no key, for a test that calls a provider directly.
+impl Default for Attempt {
+    fn default() -> Self {
+        Self { connect_timeout: Timeouts::default().get(Bound::Connect), api_key: None }
+    }
+}
+
 /// The events of one streamed attempt.
 pub type ProviderStream = BoxStream<'static, Result<ProviderEvent>>;
 
 /// One item of a [`ProviderStream`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum ProviderEvent {
     /// An event for the caller. Deltas count as output.
     Event(StreamEvent),

@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{CallEvent, Control, Observer, OutputSchema, Settings, ToolChoice, setting_setters};
 use crate::error::{Error, Result};
-use crate::model::{Message, ToolSpec};
+use crate::model::{JsonObject, Message, ToolSpec};
 use crate::policy::bound_setters;
 
 /// What a model is asked. Clones share the messages, tools and settings.
@@ -59,22 +59,28 @@ impl ChatRequest {
         &self.settings
     }
 
-    /// The same request for a fallback. Extra JSON that was meant for another provider would be refused, so it goes.
-    pub(crate) fn for_fallback(&self, model: Arc<str>, same_provider: bool) -> Self {
+    /// The same request for a fallback. If that is `another_provider`, it keeps only the extra JSON under its name, as
+    /// it would refuse what was meant for the first.
+    pub(crate) fn for_fallback(&self, model: Arc<str>, another_provider: Option<&str>) -> Self {
         let mut request = Self { model, ..self.clone() };
-        if same_provider {
-            return request;
-        }
+        let Some(provider) = another_provider else { return request };
+        let its_own = |options: &JsonObject| -> Option<JsonObject> {
+            Some([(provider.to_owned(), options.get(provider)?.clone())].into_iter().collect())
+        };
         if !request.settings.provider_options.is_empty() {
-            Arc::make_mut(&mut request.settings).provider_options.clear();
+            let options = &mut Arc::make_mut(&mut request.settings).provider_options;
+            *options = its_own(options).unwrap_or_default();
         }
         for message in Arc::make_mut(&mut request.messages) {
             if message.parts().iter().any(|part| part.provider_options.is_some()) {
-                message.parts_mut().iter_mut().for_each(|part| part.provider_options = None);
+                for part in message.parts_mut() {
+                    part.provider_options = part.provider_options.as_deref().and_then(its_own).map(Box::new);
+                }
             }
-            if message.provider_options().is_some() {
+            if let Some(kept) = message.provider_options().map(its_own) {
                 let plain = Message::new(message.role(), message.parts().iter().cloned());
-                *message = plain.with_origin(message.origin().cloned());
+                *message =
+                    kept.into_iter().fold(plain.with_origin(message.origin().cloned()), Message::with_provider_options);
             }
         }
         request

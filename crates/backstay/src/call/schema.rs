@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::model::Message;
+use crate::model::{Message, Role};
+
+const REJECTED: &str = "Your answer was rejected: ";
 
 /// A JSON Schema, compiled once. Tool arguments and typed answers are checked against it as its author wrote it,
 /// whatever subset the provider was sent.
@@ -57,7 +59,11 @@ impl Schema {
 
     /// The message that sends a bad answer back for repair.
     pub(crate) fn repair_request(problem: &str) -> Message {
-        Message::user(format!("Your answer was rejected: {problem}. Answer again with only the corrected JSON."))
+        Message::user(format!("{REJECTED}{problem}. Answer again with only the corrected JSON."))
+    }
+
+    pub(crate) fn is_repair_request(message: &Message) -> bool {
+        message.role() == Role::User && message.text().starts_with(REJECTED)
     }
 }
 

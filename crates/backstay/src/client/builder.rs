@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::{Client, Endpoint, Fallback, Shared};
 use crate::call::{CallEvent, Observer, Provider};
 use crate::error::{Error, Result};
-use crate::policy::{BreakerRule, Config, HealthByModel, Limiter, Overrides, RateLimits, bound_setters};
+use crate::policy::{
+    BreakerRule, Config, HealthByModel, Limiter, Overrides, RateLimits, bound_setters, run_bound_setters,
+};
 
 /// Builds a [`Client`]. `P` is the provider, or the settings from which one is made.
 #[derive(Clone)]
@@ -46,6 +48,7 @@ impl<P> ClientBuilder<P> {
     }
 
     bound_setters!(Client, overrides);
+    run_bound_setters!();
 
     /// Sets the longest wait that a provider may ask for. Past it, a call falls back or fails at once. Default: 60 s.
     pub fn max_retry_after(mut self, longest: Duration) -> Self {

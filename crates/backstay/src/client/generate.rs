@@ -44,7 +44,7 @@ impl Call {
     /// The request as the provider whose turn it is must see it.
     pub(super) fn routed<'a>(&self, request: &'a ChatRequest) -> Cow<'a, ChatRequest> {
         match self.fallback() {
-            Some((model, same_provider)) => Cow::Owned(request.for_fallback(model, same_provider)),
+            Some((model, another_provider)) => Cow::Owned(request.for_fallback(model, another_provider)),
             None => Cow::Borrowed(request),
         }
     }

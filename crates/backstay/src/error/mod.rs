@@ -3,17 +3,20 @@
 mod cause;
 mod code;
 mod context;
+mod foreign;
 mod panic;
 
 use std::error::Error as StdError;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use cause::Cause;
 pub use code::ErrorCode;
 pub use context::{ErrorContext, FailedAttempt, PartialRun};
+pub use foreign::{BoxError, is_retryable};
+pub(crate) use foreign::{adopt, chain, look_up_failed};
 pub(crate) use panic::panic_text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -86,7 +89,7 @@ impl Error {
     }
 
     /// Sets what `source()` returns.
-    pub fn with_source(mut self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.cause = Cause(Some(source.into().into()));
         self
     }
@@ -198,29 +201,10 @@ impl StdError for Error {
     }
 }
 
-/// Whether trying again may help. The outermost backstay [`Error`] in the chain decides; with none, timed-out and
-/// broken-connection I/O errors are retryable.
-pub fn is_retryable(error: &(dyn StdError + 'static)) -> bool {
-    use io::ErrorKind::*;
-    let chain = || std::iter::successors(Some(error), |&link| next_link(link));
-    if let Some(ours) = chain().find_map(|link| link.downcast_ref::<Error>()) {
-        return ours.retryable;
-    }
-    chain()
-        .filter_map(|link| link.downcast_ref::<io::Error>())
-        .any(|io| matches!(io.kind(), TimedOut | ConnectionReset | ConnectionAborted | ConnectionRefused | BrokenPipe))
-}
-
-/// An I/O error's `source()` skips the error that it wraps.
-fn next_link<'a>(link: &'a (dyn StdError + 'static)) -> Option<&'a (dyn StdError + 'static)> {
-    match link.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
-        Some(wrapped) => Some(wrapped),
-        None => link.source(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io;
+
     use super::*;
     use crate::model::{Message, Usage};
 

@@ -26,7 +26,7 @@ impl Part {
     }
 
     /// Sets the extra JSON that is merged into this part on the wire.
-    pub fn provider_options(mut self, options: JsonObject) -> Self {
+    pub fn with_provider_options(mut self, options: JsonObject) -> Self {
         self.provider_options = Some(Box::new(options));
         self
     }

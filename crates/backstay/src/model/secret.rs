@@ -74,6 +74,12 @@ impl Redactor {
         if key.len() < Self::SHORTEST_KEY { self.clone() } else { self.with_value(key) }
     }
 
+    /// Also removes a provider's key. Placeholders are words, so a short key with a digit, such as `sk-1234`, is real.
+    pub(crate) fn with_api_key(&self, key: &str) -> Self {
+        let key = key.trim();
+        if key.contains(|c: char| c.is_ascii_digit()) { self.with_password(key) } else { self.with_key(key) }
+    }
+
     /// Also removes this password, unless it is very short.
     pub(crate) fn with_password(&self, password: &str) -> Self {
         if password.len() < Self::SHORTEST_PASSWORD { self.clone() } else { self.with_value(password) }

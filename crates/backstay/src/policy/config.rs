@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
-use super::{Overrides, Timeouts, bound_setters};
+use super::{Overrides, Timeouts, bound_setters, run_bound_setters};
 use crate::error::{Error, Result};
 use crate::model::{Bound, BoundSource};
 
@@ -45,6 +45,7 @@ impl Config {
     }
 
     bound_setters!(Config, overrides);
+    run_bound_setters!();
 }
 
 /// Reads a number of seconds (`90`, `0.5`) or a span with units (`90s`, `2m`, `1h 30m`, `7d`).

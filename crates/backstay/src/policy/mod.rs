@@ -12,18 +12,21 @@ mod retry;
 mod retry_budget;
 mod timeouts;
 
+pub use crate::error::BoxError;
+#[cfg(feature = "schedule")]
+pub(crate) use crate::error::adopt;
 pub(crate) use backoff::backoff;
 pub(crate) use breaker::BreakerRule;
 pub use breaker::BreakerState;
+pub use budget::Budget;
 pub(crate) use budget::Meter;
-pub use budget::{Budget, Spend};
+#[doc(hidden)]
+pub use budget::Spend;
 pub use clock::Clock;
 pub use config::{Config, parse_duration};
 pub use deadline::Deadline;
 pub(crate) use health::{HealthByModel, SharedHealth};
 pub(crate) use limiter::{Limiter, Permit, RateLimits};
-#[cfg(feature = "schedule")]
-pub(crate) use retry::adopt;
-pub use retry::{Backoff, BoxError, Retry, RetryBuilder};
+pub use retry::{Backoff, Retry, RetryBuilder};
 pub use timeouts::Timeouts;
-pub(crate) use timeouts::{Overrides, bound_setters};
+pub(crate) use timeouts::{Overrides, bound_setters, run_bound_setters};

@@ -1,15 +1,11 @@
-use std::error::Error as StdError;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::error::{Error, ErrorCode, Result, is_retryable};
+use crate::error::{BoxError, Error, ErrorCode, Result, adopt};
 use crate::model::seconds;
-
-/// Any error, as the user's own code returns it.
-pub type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// How the wait grows from one attempt to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -116,29 +112,6 @@ impl Retry {
             attempt += 1;
         }
     }
-}
-
-/// Gives any error a code, as [`Retry::run`] describes.
-pub(crate) fn adopt(error: BoxError) -> Error {
-    let foreign = match error.downcast::<Error>() {
-        Ok(ours) => return *ours,
-        Err(foreign) => foreign,
-    };
-    let outermost: &(dyn StdError + 'static) = &*foreign;
-    let chain = || std::iter::successors(Some(outermost), |&link| link.source());
-    let timed_out = || chain().filter_map(|link| link.downcast_ref()).map(io::Error::kind).any(is_time_out);
-    let mut adopted = match chain().find_map(|link| link.downcast_ref::<Error>()) {
-        Some(ours) => ours.clone(),
-        None if timed_out() => Error::new(ErrorCode::Timeout, ""),
-        None if is_retryable(outermost) => Error::new(ErrorCode::Transport, ""),
-        None => Error::new(ErrorCode::ToolExecutionFailed, ""),
-    };
-    adopted.message = foreign.to_string();
-    adopted.with_source(foreign)
-}
-
-fn is_time_out(kind: io::ErrorKind) -> bool {
-    kind == io::ErrorKind::TimedOut
 }
 
 impl RetryBuilder {

@@ -89,8 +89,8 @@ impl Overrides {
     }
 }
 
-/// Gives a builder one setter for each bound, and `max_retries`. The tokens after the source are the path from `self`
-/// to its `Overrides`.
+/// Gives a builder one setter for each bound of a call, and `max_retries`. The tokens after the source are the path
+/// from `self` to its `Overrides`.
 macro_rules! bound_setters {
     ($source:ident, $($field:tt)+) => {
         /// Sets a bound by name.
@@ -102,16 +102,6 @@ macro_rules! bound_setters {
         /// Bounds one attempt's whole response; for a stream, the headers and each silence between bytes. Default: 600 s.
         pub fn timeout(self, value: std::time::Duration) -> Self {
             self.bound($crate::model::Bound::Wire, value)
-        }
-
-        /// In a run, bounds each tool call, and each model call with its retries. Default: 900 s.
-        pub fn tool_execution_timeout(self, value: std::time::Duration) -> Self {
-            self.bound($crate::model::Bound::ToolExecution, value)
-        }
-
-        /// Bounds a tool's wait for the tools it depends on. Default: 300 s.
-        pub fn dependency_wait_timeout(self, value: std::time::Duration) -> Self {
-            self.bound($crate::model::Bound::DependencyWait, value)
         }
 
         /// Bounds a whole run or direct call, whatever happens inside it. Default: 7200 s.
@@ -129,11 +119,6 @@ macro_rules! bound_setters {
             self.bound($crate::model::Bound::Stall, value)
         }
 
-        /// Bounds a suspended run's wait for a person. Default: 7 days.
-        pub fn approval_timeout(self, value: std::time::Duration) -> Self {
-            self.bound($crate::model::Bound::Approval, value)
-        }
-
         /// Sets how many attempts may follow the first of one model call. Default: 2.
         pub fn max_retries(mut self, retries: u32) -> Self {
             self.$($field)+.max_retries = Some(retries);
@@ -142,3 +127,24 @@ macro_rules! bound_setters {
     };
 }
 pub(crate) use bound_setters;
+
+/// Adds to [`bound_setters`] those for the bounds that only a run has.
+macro_rules! run_bound_setters {
+    () => {
+        /// In a run, bounds each tool call, and each model call with its retries. Default: 900 s.
+        pub fn tool_execution_timeout(self, value: std::time::Duration) -> Self {
+            self.bound($crate::model::Bound::ToolExecution, value)
+        }
+
+        /// Bounds a tool's wait for the tools it depends on. Default: 300 s.
+        pub fn dependency_wait_timeout(self, value: std::time::Duration) -> Self {
+            self.bound($crate::model::Bound::DependencyWait, value)
+        }
+
+        /// Bounds a suspended run's wait for a person. Default: 7 days.
+        pub fn approval_timeout(self, value: std::time::Duration) -> Self {
+            self.bound($crate::model::Bound::Approval, value)
+        }
+    };
+}
+pub(crate) use run_bound_setters;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Preset;
 use crate::client::{Client, ClientBuilder};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
 use crate::model::Secret;
 use crate::transport::{Credentials, Endpoint, HttpClient, HttpProvider, Key, KeyHeader, Network, Price, Prices};
 use crate::wire::{Codec, Compatibility, Protocol};
@@ -51,11 +51,15 @@ impl<C> Builder<C> {
     where
         F: Future<Output = Result<K, E>> + Send + 'static,
         K: Into<Secret>,
-        E: Into<Box<dyn std::error::Error + Send + Sync>>,
+        E: Into<BoxError>,
     {
         self.provider.key = KeySource::Given(Key::Rotating(Arc::new(move || {
             let key = provide();
-            Box::pin(async move { key.await.map(K::into).map_err(|error| key_provider_failed(error.into())) })
+            Box::pin(async move {
+                key.await
+                    .map(K::into)
+                    .map_err(|error| look_up_failed(ErrorCode::AuthFailed, "the API key", error.into()))
+            })
         })));
         self
     }
@@ -233,15 +237,4 @@ impl<C> fmt::Debug for Http<C> {
 
 fn read_variable(name: &str) -> Option<Secret> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(Secret::from)
-}
-
-fn key_provider_failed(cause: Box<dyn std::error::Error + Send + Sync>) -> Error {
-    cause.downcast::<Error>().map_or_else(
-        |cause| {
-            let mut error = Error::new(ErrorCode::AuthFailed, format!("the key provider failed: {cause}"));
-            error.retryable = crate::error::is_retryable(&*cause);
-            error.with_source(cause)
-        },
-        |ours| *ours,
-    )
 }

@@ -6,8 +6,8 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::task::Attempt;
-use crate::agent::Agent;
 use crate::agent::driver::{Claim, Durability, Journal, Opened, RunLog};
+use crate::agent::{Agent, Decision};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
 use crate::store::Store;
@@ -33,6 +33,16 @@ impl Durability for Handover<Store> {
             let journal = Handover { inner: journal, release: self.release.clone(), halt: self.halt.clone() };
             Ok(Opened { log, journal: Box::new(journal) })
         })
+    }
+
+    fn decide<'a>(
+        &'a self,
+        run_id: &'a str,
+        call_id: &'a str,
+        decision: Decision,
+        by: &'a str,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(self.inner.decide(run_id, call_id, decision, by))
     }
 
     #[cfg(feature = "batch")]

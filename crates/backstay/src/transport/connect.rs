@@ -1,6 +1,5 @@
 //! Connections: proxies, roots, keep-alive, `connect_timeout`, and no redirects.
 
-use std::error::Error as StdError;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -8,9 +7,9 @@ use futures_util::future::BoxFuture;
 use reqwest::{Certificate, NoProxy, Proxy, Request, Response, Url, redirect};
 use tower_service::Service;
 
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{BoxError, Error, ErrorCode, Result, chain};
 use crate::model::{Bound, EffectiveBound, Secret};
-use crate::policy::{BoxError, Timeouts};
+use crate::policy::Timeouts;
 
 /// Under the shortest idle limit of common NATs, which drop a quiet connection without telling either end.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -147,10 +146,6 @@ pub(super) fn failed(what: &str, error: reqwest::Error) -> Error {
     let error = error.without_url();
     let code = if error.is_timeout() { ErrorCode::Timeout } else { ErrorCode::Transport };
     Error::new(code, format!("{what}: {}", root_cause(&error))).with_source(error)
-}
-
-fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    std::iter::successors(Some(error as &(dyn StdError + 'static)), |&link| link.source())
 }
 
 fn root_cause(error: &reqwest::Error) -> String {

@@ -39,7 +39,7 @@ impl Credentials {
         let (fixed, redactor) = match &key {
             Key::Fixed(key) => {
                 let named = |error: Error| Error::new(error.code, format!("{} ({advice})", error.message));
-                (Some(header.with(key).map_err(named)?), redactor.with_key(key.expose().trim()))
+                (Some(header.with(key).map_err(named)?), redactor.with_api_key(key.expose()))
             }
             _ => (None, redactor),
         };

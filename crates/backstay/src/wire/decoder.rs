@@ -45,8 +45,10 @@ fn fold_body(dialect: &dyn Dialect, body: &[u8], reply: &mut Reply) -> Result<()
     Err(error)
 }
 
+/// The usage of a reply that failed. The last counts come at the end, so these are lower bounds.
 fn spent(reply: &Reply) -> Option<Usage> {
-    (reply.has_output || reply.usage.total_tokens().is_some()).then(|| Usage { cost_usd: None, ..reply.known_usage() })
+    let usage = Usage { cost_usd: None, incomplete: true, ..reply.usage };
+    (reply.has_output || usage.total_tokens().is_some()).then_some(usage)
 }
 
 /// Reads one streamed response. Feed it until it [is over](Self::is_over), taking the events as they come.

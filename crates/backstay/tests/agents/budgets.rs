@@ -1,4 +1,4 @@
-use backstay::testing::{Reply, ScriptedModel};
+use backstay::testing::{Loopback, Reply, ScriptedModel};
 use backstay::{Budget, Decision, ErrorCode, Usage};
 
 use crate::support::*;
@@ -45,4 +45,13 @@ async fn a_money_budget_needs_every_price() {
             assert!(error.code == ErrorCode::Configuration && error.message.contains("spare"), "{error}");
         }
     }
+}
+
+#[tokio::test]
+async fn what_a_cut_stream_wrote_is_charged_though_it_reported_little() {
+    // Claude reports one token of output as its stream begins, and the rest only as it ends.
+    let server = Loopback::start([Reply::text("word ".repeat(600)).cut(), call("more")]).await;
+    let agent = server.builder("anthropic").build().unwrap().agent("m").tool(slow("more", 0));
+    let run = agent.budget(Budget::tokens(500)).build().unwrap().start("go").with_deltas().allow_restarts();
+    assert_eq!(run.await.unwrap_err().code, ErrorCode::BudgetExceeded);
 }

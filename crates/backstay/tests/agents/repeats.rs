@@ -3,10 +3,11 @@
 use std::io;
 
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{ErrorCode, Retry, ToolContext, ToolError, tool};
+use backstay::{ErrorCode, FinishReason, Retry, ToolContext, ToolError, tool};
 use serde_json::Value;
+use serde_json::json;
 
-use crate::support::{Seen, call, model_of};
+use crate::support::*;
 
 #[tokio::test]
 async fn the_repeat_of_a_call_of_unknown_outcome_has_the_same_key_until_one_succeeds() {
@@ -63,4 +64,46 @@ async fn a_first_reply_with_nothing_in_it_is_asked_again_and_is_never_the_answer
     let mute = ScriptedModel::from_fn(|_| Reply::text(" "));
     let error = mute.client().agent("m").build().unwrap().prompt("go").await.unwrap_err();
     assert_eq!((error.code, mute.request_count()), (ErrorCode::InvalidResponse, 3));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_or_misfitting_reply_hides_no_side_effect() {
+    for interlude in [Reply::text("no JSON"), Reply::text("[").finish(FinishReason::Paused)] {
+        let heard = Seen::default();
+        let hook = heard.clone();
+        let agent = ScriptedModel::new([call("refund"), interlude, Reply::status(503)]).client().agent("m");
+        let agent = agent.tool(slow("refund", 0)).output_schema(json!({"type": "array"})).max_retries(0);
+        let agent = agent.on_run_finish(move |_, outcome| hook.push(outcome.is_err_and(|error| error.context.acted)));
+        assert!(agent.build().unwrap().run("go").await.unwrap_err().context.acted);
+        assert_eq!(heard.all(), [true]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_of_unknown_outcome_is_still_refused_after_a_repair() {
+    let seen = Seen::default();
+    let model = model_of([call("refund"), Reply::text("no JSON"), Reply::status(503), call("refund")]);
+    let agent =
+        model.client().agent("m").tool(seen.tool("refund", 100).timeout(secs(1))).max_retries(0).build().unwrap();
+    let error = agent.start("go").output_schema(json!({"type": "array"})).await.unwrap_err();
+    agent.run_messages(left_by(&error)).await.unwrap();
+    assert_eq!(seen.count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_has_acted_is_known_inside_an_io_error() {
+    let seen = Seen::default();
+    let agent = ScriptedModel::new([call("refund"), Reply::status(503)]).client().agent("m");
+    let agent = agent.tool(seen.tool("refund", 0)).max_retries(0).build().unwrap();
+    let wrapped = || async { agent.prompt("go").await.map_err(std::io::Error::other) };
+    let error = Retry::builder().max_attempts(3).build().unwrap().run(wrapped).await.unwrap_err();
+    assert_eq!((error.code, error.context.acted, seen.count()), (ErrorCode::ProviderServerError, true, 1));
+}
+
+#[tokio::test]
+async fn silence_is_an_answer_only_after_tools_that_succeeded() {
+    let agent =
+        |model: ScriptedModel| model.client().agent("m").tools([slow("fine", 0), failing("broken")]).build().unwrap();
+    assert_eq!(agent(ScriptedModel::new([call("fine"), Reply::empty()])).prompt("go").await.unwrap(), "");
+    assert_eq!(agent(model_of([call("fine"), call("broken"), Reply::empty()])).prompt("go").await.unwrap(), "done");
 }

@@ -1,5 +1,5 @@
 use backstay::model::Part;
-use backstay::testing::{Reply, ScriptedModel};
+use backstay::testing::{Loopback, Reply, ScriptedModel};
 use backstay::{Client, ErrorCode, Message};
 use serde_json::json;
 use tokio::time::sleep;
@@ -44,7 +44,7 @@ async fn a_fallbacks_own_fallbacks_follow_it_and_get_no_foreign_options() {
     let second = broke.builder().fallback(last.clone().named("other").client(), "third").build().unwrap();
     let client = broke.builder().fallback(second, "second").build().unwrap();
     let options = json!({"only_here": true}).as_object().unwrap().clone();
-    let message = Message::new(backstay::model::Role::User, [Part::text("Hi").provider_options(options.clone())]);
+    let message = Message::new(backstay::model::Role::User, [Part::text("Hi").with_provider_options(options.clone())]);
     let request = request().message(message.with_provider_options(options.clone())).provider_options(options);
     client.generate(request.build().unwrap()).await.unwrap();
     assert_eq!(broke.requests()[1].settings().provider_options.len(), 1);
@@ -88,4 +88,24 @@ async fn in_an_outage_every_caller_reaches_a_healthy_fallback() {
     let down = ScriptedModel::from_fn(|_| Reply::status(503).after(millis(10)));
     let client = down.builder().fallback(spare(), "small").build().unwrap();
     assert!(at_once(&client, 1000).await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn a_fallback_gets_the_options_under_its_name() {
+    let (first, second) = (ScriptedModel::new([Reply::status(402)]), Loopback::start([Reply::text("fine")]).await);
+    let client = first.builder().fallback(second.builder("openrouter").build().unwrap(), "m").build().unwrap();
+    let options = json!({"seed": 7, "openrouter": {"provider": {"data_collection": "deny"}}});
+    client.generate(request().provider_options(options.as_object().unwrap().clone()).build().unwrap()).await.unwrap();
+    let sent = &second.requests()[0].body;
+    assert_eq!((&sent["provider"]["data_collection"], sent.get("seed")), (&json!("deny"), None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_run_a_fallback_keeps_its_own_bounds_under_the_agents() {
+    let slow = ScriptedModel::from_fn(|_| Reply::text("spare").after(secs(100))).builder().timeout(secs(600));
+    let first = ScriptedModel::from_fn(|_| Reply::hang()).builder().timeout(secs(45));
+    let client = first.fallback(slow.build().unwrap(), "small").build().unwrap();
+    assert_eq!(client.agent("m").build().unwrap().prompt("go").await.unwrap(), "spare");
+    let hurried = client.agent("m").timeout(secs(50)).build().unwrap();
+    assert_eq!(hurried.prompt("go").await.unwrap_err().context.bound.unwrap().value, secs(50));
 }

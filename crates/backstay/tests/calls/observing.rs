@@ -91,3 +91,35 @@ async fn a_span_has_content_only_if_asked() {
         assert_eq!((text.contains("Hello"), text.contains("the answer")), (content, content), "{text}");
     }
 }
+
+struct Wrapper(std::sync::Arc<dyn Provider>);
+
+impl Provider for Wrapper {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn generate<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ChatResponse>> {
+        self.0.generate(request, attempt)
+    }
+
+    fn stream<'a>(&'a self, request: &'a ChatRequest, attempt: &'a Attempt) -> BoxFuture<'a, Result<ProviderStream>> {
+        self.0.stream(request, attempt)
+    }
+
+    fn inner(&self) -> Option<&dyn Provider> {
+        Some(&self.0)
+    }
+}
+
+#[tokio::test]
+async fn a_wrapper_keeps_the_prices_embeddings_and_redaction_of_what_it_wraps() {
+    let key = "sk-0123456789abcdef";
+    let server = backstay::testing::Loopback::start([Reply::text(key), Reply::embeddings([vec![0.5]])]).await;
+    let price = backstay::providers::Price::per_million(1e6, 0.0);
+    let wrapped = server.builder("openai").api_key(key).price("model", price).build().unwrap();
+    let client = Client::builder(Wrapper(wrapped.provider())).build().unwrap();
+    let response = client.generate(hello()).await.unwrap();
+    assert_eq!((response.output_text.as_str(), response.usage.cost_usd), ("[redacted]", Some(10.0)));
+    assert_eq!(client.embed(backstay::call::EmbedRequest::new("model", ["a"])).await.unwrap().embeddings, [[0.5]]);
+}

@@ -152,3 +152,25 @@ async fn another_process_cancels_a_running_a_waiting_and_an_orphaned_run() {
         assert_eq!(suspended(agent.resume(id).outcome().await).pending()[0].reason, WaitReason::UnknownOutcome);
     }
 }
+
+#[tokio::test]
+async fn a_decision_on_the_suspended_value_reaches_the_store() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let agent = shop.agent(&store, shop.refund().requires_approval()).build().unwrap();
+    let mut waiting = suspended(agent.start("go").id("r").outcome().await);
+    waiting.decide(&waiting.pending()[0].id, Decision::Approve, "on-call").unwrap();
+    for copy in [waiting.clone(), waiting] {
+        assert_eq!(agent.resume(copy).await.unwrap().output_text, "refunded 7");
+    }
+    assert_eq!(shop.refunds().len(), 1);
+}
+
+#[tokio::test]
+async fn a_stored_run_says_that_it_has_acted_unless_it_is_being_resumed() {
+    let shop =
+        Shop::with(ScriptedModel::new([Reply::tool_call("refund", json!({})), Reply::status(503), Reply::status(503)]));
+    let agent = shop.agent(&shop.open().await, shop.refund()).build().unwrap();
+    assert!(agent.start("go").id("r").await.unwrap_err().context.acted);
+    assert!(!agent.resume("r").await.unwrap_err().context.acted);
+}

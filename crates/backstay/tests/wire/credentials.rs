@@ -85,3 +85,12 @@ fn a_bad_setting_is_named_when_the_client_is_built() {
     }
     assert!(by_name("opnai").unwrap_err().message.contains("openai, anthropic"));
 }
+
+#[tokio::test]
+async fn a_short_key_is_kept_out_of_errors_unless_it_is_a_word() {
+    for (key, shown) in [("sk-1234", "[redacted]"), ("ollama", "ollama")] {
+        let server = Server::always(http(401, "", format!("no such key: {key}"))).await;
+        let error = builder("vllm", &server).api_key(key).build().unwrap().generate(hello()).await.unwrap_err();
+        assert_eq!(error.raw_body, Some(format!("no such key: {shown}")));
+    }
+}

@@ -6,7 +6,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::charge::Unreported;
 use super::prompt::Prompt;
+use super::untold::{unknown_calls, untold};
 use super::{Entry, Limits, Record, RunLog, TimedEvent, ToolFacts};
 use crate::agent::answer::AnswerFormat;
 use crate::agent::event::Listeners;
@@ -15,7 +17,7 @@ use crate::agent::run::{Input, Options};
 use crate::agent::{Agent, AgentEvent, ToolErrorPolicy};
 use crate::call::{CallEvent, Observer};
 use crate::error::{Error, Result};
-use crate::model::{Bound, Digest, EffectiveBound, Message, ResultStatus, Role};
+use crate::model::{Bound, EffectiveBound, Message};
 use crate::policy::{Budget, Clock, Deadline, Meter, Overrides};
 use crate::tool::{ToolContext, Wired};
 
@@ -28,7 +30,9 @@ pub(super) struct Stretch {
     pub(super) agent: Agent,
     pub(super) run_id: Arc<str>,
     pub(super) context: Arc<Value>,
-    pub(super) overrides: Overrides,
+    /// All layers, and those of the agent and the run alone, which leave a fallback its own.
+    overrides: Overrides,
+    pub(super) own_overrides: Overrides,
     pub(super) token: CancellationToken,
     pub(super) deadline: Deadline,
     pub(super) meter: Meter,
@@ -45,8 +49,8 @@ pub(super) struct Stretch {
     call_events: Arc<Mutex<Vec<TimedEvent>>>,
     /// The run has failed before, and this stretch is its next try.
     reopens: bool,
-    /// The end of a conversation's earlier turns, if the last was broken off.
-    unfinished_history: Vec<Message>,
+    /// The last of a conversation's earlier turns, and any before it that were broken off.
+    recent_history: Vec<Message>,
     total: EffectiveBound,
     /// What the run's caller set, now or in an earlier stretch.
     own_budget: Option<Budget>,
@@ -91,6 +95,7 @@ impl Executor {
             agent: agent.clone(),
             context: options.context_for(log),
             overrides,
+            own_overrides: agent.0.overrides.under(&options.overrides),
             token,
             deadline: deadline.earlier(options.deadline),
             meter: Meter::new(budget, log.spend(), options.meter.clone()),
@@ -105,7 +110,7 @@ impl Executor {
             run_id,
             call_events,
             reopens,
-            unfinished_history: unfinished_turns(log.history()).to_vec(),
+            recent_history: untold(log.history()).to_vec(),
             total,
             clock,
             began,
@@ -134,7 +139,7 @@ impl Executor {
     pub fn start(&self, input: &Input) -> Record {
         let keys = self.0.agent.0.client.redactor();
         let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
-        let unknown = unknown_calls(&[&self.0.unfinished_history, messages.as_slice()].concat());
+        let unknown = unknown_calls(&[&self.0.recent_history, messages.as_slice()].concat());
         let mut record = self.record(Entry::Started { limits: self.limits(), unknown });
         let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
         record.body.output_schema = own_format.map(|format| Box::new(format.schema.schema.clone()));
@@ -183,15 +188,15 @@ impl Executor {
         self.0.listeners.emit(&self.0.run_id, event);
     }
 
-    /// The attempts of the model call in flight that were given up with no word of what they used.
-    pub(super) fn lost_attempts(&self) -> u64 {
-        let is_lost = |timed: &&TimedEvent| match &timed.event {
-            CallEvent::Retry { error, .. } | CallEvent::Failover { error, .. } => {
-                error.context.usage.is_some_and(|usage| usage.incomplete && usage.input_tokens.is_none())
+    /// What the attempts that the model call in flight gave up did not report.
+    pub(super) fn unreported(&self) -> Unreported {
+        let mut unreported = Unreported::default();
+        for timed in self.0.call_events.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            if let CallEvent::Retry { error, .. } | CallEvent::Failover { error, .. } = &timed.event {
+                unreported.add(error);
             }
-            _ => false,
-        };
-        self.0.call_events.lock().unwrap_or_else(PoisonError::into_inner).iter().filter(is_lost).count() as u64
+        }
+        unreported
     }
 
     pub(super) fn take_call_events(&self) -> Vec<TimedEvent> {
@@ -233,26 +238,4 @@ fn observer(run_id: Arc<str>, listeners: Listeners, clock: Clock, kept: Arc<Mute
             kept.push(TimedEvent { at: clock.now(), event: event.clone() });
         }
     }))
-}
-
-/// What has followed the model's last final answer: the work that it has not yet told the user of.
-pub(in crate::agent) fn unfinished_turns(messages: &[Message]) -> &[Message] {
-    let is_answer = |message: &Message| message.role() == Role::Assistant && message.tool_calls().next().is_none();
-    messages.rsplit(is_answer).next().unwrap_or_default()
-}
-
-/// The calls of unknown outcome that the user has not been told of. A run that goes on from there must not repeat them.
-fn unknown_calls(messages: &[Message]) -> Vec<Digest> {
-    let turn = unfinished_turns(messages);
-    let mut reply = None;
-    let mut unknown = Vec::new();
-    for message in turn {
-        reply = Some(message).filter(|message| message.role() == Role::Assistant).or(reply);
-        for result in message.tool_results().filter(|result| result.status == ResultStatus::Unknown) {
-            let asked = reply.into_iter().flat_map(Message::tool_calls).filter(|call| call.id == result.call_id);
-            let arguments = asked.map(|call| &call.arguments).chain(result.edited_arguments.as_deref());
-            unknown.extend(arguments.map(|arguments| Digest::of_call(&result.name, arguments)));
-        }
-    }
-    unknown
 }

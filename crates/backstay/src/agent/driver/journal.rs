@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::RunLog;
+use crate::agent::Decision;
 use crate::error::{Error, Result};
 use crate::policy::{Clock, Deadline};
 
@@ -13,6 +14,15 @@ use crate::policy::{Clock, Deadline};
 pub(crate) trait Durability: Any + Send + Sync {
     /// Makes the caller the run's one owner, waiting while another is.
     fn open<'a>(&'a self, claim: Claim<'a>) -> BoxFuture<'a, Result<Opened>>;
+
+    /// Records a person's decision on a run that waits.
+    fn decide<'a>(
+        &'a self,
+        run_id: &'a str,
+        call_id: &'a str,
+        decision: Decision,
+        by: &'a str,
+    ) -> BoxFuture<'a, Result<()>>;
 
     /// What the runs whose ids start with `prefix` have spent against their budgets.
     #[cfg(feature = "batch")]

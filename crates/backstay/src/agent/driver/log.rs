@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::trim::Trimmed;
+use super::untold::untold;
 use super::{Body, Entry, Machine, Record, Sealed, Turn};
 use crate::agent::Decision;
 use crate::error::{Error, PartialRun};
@@ -150,6 +151,13 @@ impl RunLog {
             transcript.extend(calls.map(|(at, open)| open.result.clone().unwrap_or_else(|| stand_in(at, &open.call))));
         }
         PartialRun { transcript, usage_total: self.usage, steps: self.machine.steps() }
+    }
+
+    /// Whether a tool that `has_effects` may have had one in this run, or in the broken-off work that it continues.
+    pub(in crate::agent) fn may_have_acted(&self, has_effects: impl Fn(&str) -> bool) -> bool {
+        let transcript = self.partial_run().transcript;
+        let mut results = untold(&transcript).iter().flat_map(Message::tool_results);
+        results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
     }
 
     /// The messages from earlier turns of a conversation, which are in no record of this run.

@@ -24,13 +24,13 @@ mod repeats;
 mod tool_result;
 mod tool_step;
 mod trim;
+mod untold;
 mod upstream;
 
 pub use action::{Action, Failure, RunStatus, Unrun};
 pub(super) use ending::mark_span_failed;
 pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
 pub use executor::Executor;
-pub(super) use executor::unfinished_turns;
 #[cfg(feature = "web")]
 pub(crate) use journal::Tap;
 pub(crate) use journal::{Claim, Durability, Journal, Opened};

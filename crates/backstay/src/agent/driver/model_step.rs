@@ -11,7 +11,7 @@ use crate::agent::steering::{Progress, Step, guarded};
 use crate::agent::{AgentEvent, ContextOverflow, nesting};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Content, Digest, FinishReason, Origin, ToolCall, Usage};
+use crate::model::{Content, Digest, FinishReason, Message, Origin, ResultStatus, ToolCall, Usage};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
@@ -81,7 +81,7 @@ impl Executor {
             control: Control {
                 max_repairs: None,
                 token: Some(stretch.token.clone()),
-                overrides: stretch.overrides,
+                overrides: stretch.own_overrides,
                 run_deadline: Some(stretch.deadline),
                 restarts: stretch.restarts,
                 unfinished: true,
@@ -115,7 +115,7 @@ impl Executor {
 
     fn replied(&self, log: &RunLog, request: &ChatRequest, response: ChatResponse) -> Record {
         let mut record = self.judge(log, request, &response).unwrap_or_else(|error| self.failed(log, error));
-        let output_bytes = if response.usage.output_tokens.is_some() { 0 } else { message_bytes(&response.message) };
+        let output_bytes = if charge::is_reported(&response.usage) { 0 } else { message_bytes(&response.message) };
         self.charge(&mut record, request, &response.answered_by, response.usage, output_bytes);
         record
     }
@@ -142,8 +142,7 @@ impl Executor {
             }
             FinishReason::ToolCalls => self.discard(response, ChatResponse::MARKED_AS_FAILED),
             _ if is_paused => Ok(reply(Turn::Paused)),
-            // Models do fall silent after a tool has done the work. With no work either, nothing has been answered.
-            _ if log.machine().steps() == 0 && is_blank(response) => self.discard(response, "was empty"),
+            _ if is_blank(response) && !may_fall_silent(log) => self.discard(response, "was empty"),
             _ => {
                 let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
                 let object =
@@ -222,7 +221,7 @@ impl Executor {
     }
 
     fn charge(&self, record: &mut Record, request: &ChatRequest, origin: &Origin, usage: Usage, output_bytes: usize) {
-        let exchange = Exchange { request, output_bytes, lost_attempts: self.lost_attempts() };
+        let exchange = Exchange { request, output_bytes, earlier: self.unreported() };
         let spend = charge::spend(&self.0.agent.0.client, origin, usage, &exchange);
         self.0.meter.charge(spend);
         if let Some(caller) = &self.0.caller {
@@ -230,6 +229,13 @@ impl Executor {
         }
         (record.body.usage, record.body.spend) = (Some(usage), Some(spend));
     }
+}
+
+/// Models do fall silent once tools have done the work. With none done, or some failed, nothing has been answered.
+fn may_fall_silent(log: &RunLog) -> bool {
+    let mut results = log.open_calls().iter().flat_map(|open| &open.result).flat_map(Message::tool_results);
+    let all_succeeded = !log.open_calls().is_empty() && results.all(|result| result.status == ResultStatus::Ok);
+    all_succeeded || !log.turn_text().trim().is_empty()
 }
 
 fn is_blank(response: &ChatResponse) -> bool {

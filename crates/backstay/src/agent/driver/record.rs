@@ -30,6 +30,12 @@ impl Record {
     pub fn new(entry: Entry, at: Timestamp, elapsed_ms: u64) -> Self {
         Self { entry, at, elapsed_ms, body: Body::default() }
     }
+
+    /// Whether this is the start of a run with `input`, whatever secrets were removed from it.
+    #[cfg(feature = "web")]
+    pub(crate) fn began_with(&self, input: &crate::agent::Input) -> bool {
+        self.body.input_digest == input.digest(self.body.value.as_deref().unwrap_or(&Value::Null))
+    }
 }
 
 /// The details of a [`Record`]. Which are there depends on its entry. None holds a secret.

@@ -67,7 +67,7 @@ impl Call {
             .unwrap_or_else(|| Deadline::after(overrides.timeouts().get(Bound::TotalExecution)));
         let in_run = control.run_deadline.is_some();
         let secrets = match &control.api_key {
-            Some(key) => control.redactor.with_key(key.expose()),
+            Some(key) => control.redactor.with_api_key(key.expose()),
             None => control.redactor.clone(),
         };
         let mut route = Route::enter(0, &client.0.endpoint, model, &overrides, total, in_run);
@@ -101,10 +101,11 @@ impl Call {
         &*self.route.endpoint.provider
     }
 
-    /// The fallback's model and whether it has the first provider's name, once the call has moved on to one.
-    pub(super) fn fallback(&self) -> Option<(Arc<str>, bool)> {
+    /// Once the call has moved on to a fallback, its model, and its provider's name unless that is the first one's.
+    pub(super) fn fallback(&self) -> Option<(Arc<str>, Option<&str>)> {
         let Route { position, endpoint, model, .. } = &self.route;
-        (*position > 0).then(|| (model.clone(), endpoint.name == self.client.provider_name()))
+        (*position > 0)
+            .then(|| (model.clone(), Some(&*endpoint.name).filter(|&name| name != self.client.provider_name())))
     }
 
     pub(super) fn attempt(&self) -> Attempt {

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use super::journal::{Owned, shut_down};
 use super::rows::{Head, Journaled, no_such_run};
 use super::{Active, StoredStatus, conversation};
+use crate::agent::Decision;
 use crate::agent::driver::{Claim, Durability, Opened, RunLog};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
@@ -40,6 +41,16 @@ impl Durability for Store {
                 }
             }
         })
+    }
+
+    fn decide<'a>(
+        &'a self,
+        run_id: &'a str,
+        call_id: &'a str,
+        decision: Decision,
+        by: &'a str,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(Store::decide(self, run_id, call_id, decision, by))
     }
 
     #[cfg(feature = "batch")]

@@ -251,7 +251,7 @@ impl Reply {
         self.blocks.iter().filter(|block| matches!(block.kind, Kind::Text)).map(|block| block.text.as_str()).collect()
     }
 
-    pub(super) fn known_usage(&self) -> Usage {
+    fn known_usage(&self) -> Usage {
         if self.usage.total_tokens().is_some() { self.usage } else { Usage::unreported() }
     }
 

@@ -156,7 +156,7 @@ fn an_edit_drops_the_kept_encoding() {
 #[test]
 fn options_merge_at_every_level_and_their_tools_add() {
     let part =
-        Part::text("p").provider_options(options(json!({"anthropic": {"cache_control": {"type": "ephemeral"}}})));
+        Part::text("p").with_provider_options(options(json!({"anthropic": {"cache_control": {"type": "ephemeral"}}})));
     let request = (ask()
         .message(Message::new(Role::User, [part]).with_provider_options(options(json!({"name": "ann"})))))
     .tool(ToolSpec::new("f", "", json!({})))
