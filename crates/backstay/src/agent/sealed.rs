@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::private::Secrets;
-use crate::model::spellings;
+use crate::model::{base64_joints, spellings};
 
 /// JSON text with a named gap wherever it held a private value. The gaps are structure and not markers in the text, so
 /// no tool's output can ask for a secret to be filled in.
@@ -20,6 +20,8 @@ enum Piece {
     Gap {
         key: String,
         spelling: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        joints: Option<[usize; 3]>,
     },
 }
 
@@ -34,7 +36,7 @@ impl Sealed {
             }
             let gap = secrets.values().find_map(|(key, value)| {
                 let spelling = spellings(value.expose()).iter().position(|text| text == secret)?;
-                Some(Piece::Gap { key: key.to_owned(), spelling })
+                Some(Piece::Gap { key: key.to_owned(), spelling, joints: base64_joints(value.expose(), secret) })
             })?;
             pieces = pieces.into_iter().flat_map(|piece| piece.split(&written, &gap)).collect();
         }
@@ -46,14 +48,20 @@ impl Sealed {
         Self(Vec::new())
     }
 
-    /// The value, with the private data as it is now. `None` if the run no longer has some of that.
+    /// The value, with the private data as it is now. `None` if the run no longer has some of that, or if it has
+    /// changed so that it would garble the Base64 around it.
     pub(super) fn open(&self, secrets: &Secrets) -> Option<Value> {
         let mut json = String::new();
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => json.push_str(text),
-                Piece::Gap { key, spelling } => {
-                    json.push_str(&as_in_json(spellings(secrets.value(key)?.expose()).get(*spelling)?));
+                Piece::Gap { key, spelling, joints } => {
+                    let value = secrets.value(key)?.expose();
+                    let spelt = spellings(value).into_iter().nth(*spelling)?;
+                    if base64_joints(value, &spelt) != *joints {
+                        return None;
+                    }
+                    json.push_str(&as_in_json(&spelt));
                 }
             }
         }

@@ -14,7 +14,7 @@ pub use bound::{Bound, BoundSource, EffectiveBound};
 pub use digest::Digest;
 pub use message::{FinishReason, Message, Origin, Role};
 pub use part::{Content, File, FileSource, JsonObject, Part, ResultStatus, ToolCall, ToolResult};
-pub(crate) use secret::{REDACTED, spellings};
+pub(crate) use secret::{REDACTED, base64_joints, spellings};
 pub use secret::{Redactor, Secret};
 pub use tool_spec::ToolSpec;
 pub use usage::Usage;

@@ -191,6 +191,14 @@ fn in_base64(secret: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// If `spelling` is Base64, what the characters around it depend on: the length of `secret` modulo three, and the
+/// bits at its ends that those characters may hold. Only a secret with the same joints can take its place.
+pub(crate) fn base64_joints(secret: &str, spelling: &str) -> Option<[usize; 3]> {
+    let (first, last) = (secret.bytes().next()?, secret.bytes().next_back()?);
+    let joints = [secret.len() % 3, usize::from(first >> 4), usize::from(last & 0xf)];
+    in_base64(secret).any(|text| text == spelling).then_some(joints)
+}
+
 fn json_escaped(text: &str, as_unicode: fn(char) -> bool) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in unquoted(&Value::from(text).to_string()).chars() {

@@ -140,3 +140,26 @@ async fn each_tenant_brings_its_own_key_which_no_tool_passes_on() {
     assert!(results(&run.transcript)[1].content.contains("held a secret") && seen.count() == 0);
     assert_eq!(agent.start("go").context("other").await.unwrap_err().code, ErrorCode::AuthFailed);
 }
+
+#[tokio::test]
+async fn a_dependant_gets_base64_with_todays_private_value_or_does_not_run() {
+    // Each is "ada:" and the token.
+    const FIRST: &str = "YWRhOnRva2VuLWEtMQ==";
+    let cases = [
+        ("token-a-1", Some(FIRST)),
+        ("token-b-1", Some("YWRhOnRva2VuLWItMQ==")),
+        ("token-a-2", None),
+        ("token-a-11", None),
+    ];
+    for (todays, expected) in cases {
+        let seen = Seen::default();
+        let pay = seen.tool("pay", 0).depends_on_tool("log_in", "header").requires_approval();
+        let agent = model_of([call("log_in"), call("pay")]).client().agent("m");
+        let agent = agent.tools([giving("log_in", |_| FIRST.into()), pay]);
+        let with = |token| agent.clone().private_data("shop", token).build().unwrap();
+        let waiting = suspended(with("token-a-1").start("go")).await;
+        assert!(!json!(waiting).to_string().contains(&FIRST[6..17]));
+        with(todays).resume(decided(waiting, Decision::Approve)).await.unwrap();
+        assert_eq!(seen.all(), Vec::from_iter(expected.map(|header| json!({"header": header}))), "{todays}");
+    }
+}

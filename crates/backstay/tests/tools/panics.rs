@@ -9,7 +9,7 @@ use crate::support::{assert_has, is_child, own_process, results_in};
 /// `Debug` spells the quotation mark and the combining accent in its own way.
 const TOKEN: &str = "hush\"e\u{301}-4711";
 
-fn log_in() -> Result<(), String> {
+fn log_in() -> Result<u32, String> {
     Err(format!("bad token {TOKEN}"))
 }
 
