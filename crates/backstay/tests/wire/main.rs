@@ -1,10 +1,11 @@
 //! The providers over real sockets.
 #![cfg(feature = "testing")]
-#![allow(missing_docs, clippy::unwrap_used, clippy::indexing_slicing)]
+#![allow(missing_docs, clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
 mod connections;
 mod credentials;
 mod providers;
+mod secure;
 mod server;
 
 use backstay::ChatRequest;
