@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Checks the last commit as users get it: the command through `cargo install --git`, and the library as a package that a
-# new crate outside the checkout depends on. Each runs an agent. It builds from nothing twice, so CI leaves it out.
+# Checks the last commit as users get it: the command through `cargo install --git`, each crate's package, and a new
+# crate outside the checkout that depends on the library's. It builds from nothing three times, so CI leaves it out.
 set -euo pipefail
 # shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
@@ -24,18 +24,12 @@ cargo install --quiet --locked --debug --git "file://$work/repository" --root "$
 expect 'brass compass' "$work/installed/bin/backstay" run \
   --config "$work/repository/examples/quickstart/backstay.toml" scripted 'Where is order 7?'
 
-say "building each feature alone, and the API's documentation"
+say "packaging each crate, and building it from its package"
 cd "$work/repository"
-for feature in '' batch mcp schedule store testing web; do
-  cargo clippy --quiet -p backstay --features "$feature" -- -D warnings
-done
-RUSTDOCFLAGS='-D warnings' cargo doc --quiet --workspace --all-features --no-deps
-
-say "packaging the library"
 for crate in crates/*; do
-  for licence in LICENSE-MIT LICENSE-APACHE; do expect $licence cargo package --list -p "${crate##*/}"; done
+  for file in LICENSE-MIT LICENSE-APACHE README.md; do expect $file cargo package --list -p "${crate##*/}"; done
 done
-cargo package --quiet --no-verify -p backstay
+cargo package --workspace --all-features
 mkdir "$work/packaged"
 tar -xzf "$CARGO_TARGET_DIR"/package/backstay-[0-9]*.crate -C "$work/packaged" --strip-components 1
 

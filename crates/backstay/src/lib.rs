@@ -1,4 +1,37 @@
-//! LLM calls and tool-using agents for production.
+//! LLM calls and tool-using agents for production. Every wait has a bound, a cut answer is never passed off as a whole
+//! one, and a side effect of unknown outcome runs again only if its tool is idempotent or a person says so.
+//!
+//! ```no_run
+//! use backstay::providers::openai;
+//! use backstay::tool;
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Order {
+//!     id: u64,
+//! }
+//!
+//! # async fn demo() -> backstay::Result<()> {
+//! let find_order = tool("find_order")
+//!     .description("Look an order up")
+//!     .idempotent()
+//!     .execute(|order: Order| async move { format!("Order {} left Rotterdam today.", order.id) });
+//! let agent = openai::Client::from_env()?.agent("gpt-5-mini").tool(find_order).build()?;
+//! println!("{}", agent.prompt("Where is order 7?").await?);
+//! # Ok(()) }
+//! ```
+//!
+//! | To | Start at | Feature |
+//! |---|---|---|
+//! | connect to a provider | [`providers`] | |
+//! | make one call: whole, streamed, typed or embeddings | [`Client`], [`ChatRequest`] | |
+//! | run a model with tools | [`Agent`], [`tool()`] | |
+//! | handle a failure | [`Error`], [`ErrorCode`] | |
+//! | take tools from an MCP server | `tool::mcp` | `mcp` |
+//! | have runs survive a crash or a deploy | `Store` | `store` |
+//! | run an agent on a schedule | `schedule` | `schedule` |
+//! | run an agent over many inputs | `batch` | `batch` |
+//! | serve run events and chat from an axum app | `web` | `web` |
+//! | test with no key and no network | `testing` | `testing` |
 
 pub mod agent;
 #[cfg(feature = "batch")]
@@ -35,3 +68,5 @@ pub use policy::{Backoff, Budget, Config, Retry};
 pub use store::Store;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Tool, ToolContext, ToolError, tool};
+// Their types are in the API, so users need these very versions.
+pub use {jiff, reqwest};

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Checks that each of the library's features builds alone, and that none of their weight comes with the defaults.
+set -euo pipefail
+# shellcheck source=scripts/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+cd "$root"
+
+dependencies=$(cargo tree -p backstay --edges normal --prefix none)
+if grep -E '^(rusqlite|axum|rmcp|temporalio)' <<<"$dependencies"; then die "the default features pull these in"; fi
+
+for feature in '' batch mcp schedule store testing web; do
+  cargo clippy --quiet -p backstay --features "$feature" -- -D warnings
+done
