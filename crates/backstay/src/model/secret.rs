@@ -108,8 +108,12 @@ impl Redactor {
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
         for spelling in self.spellings.iter().map(Secret::expose) {
-            // Most texts are too short to be worth setting a search up for.
-            if text.len() >= spelling.len() && memchr::memmem::find(text.as_bytes(), spelling.as_bytes()).is_some() {
+            // Setting a search up costs more than running it: most texts need none, and a short needle needs little.
+            let start = spelling.as_bytes().get(..16).unwrap_or(spelling.as_bytes());
+            if text.len() >= spelling.len()
+                && memchr::memmem::find(text.as_bytes(), start).is_some()
+                && text.contains(spelling)
+            {
                 text = Cow::Owned(text.replace(spelling, REDACTED));
             }
         }

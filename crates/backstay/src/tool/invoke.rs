@@ -35,9 +35,11 @@ impl Invocation {
             return call.await;
         }
         // Code that blocks holds up its task with that task's timer, so this one watches from another worker.
-        let _ticker = Ticker::of(runtime);
+        let ticker = Ticker::of(runtime);
         let mut call = AbortOnDropHandle::new(tokio::spawn(call.in_current_span()));
         let overdue = async {
+            // A quick call is spared a timer, which can cost the waking of another thread.
+            ticker.next_tick().await;
             let stop = stopped(context.site()).await;
             tokio::time::sleep(TO_NOTICE).await;
             stop

@@ -7,25 +7,33 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::Notify;
 
 const TICK: Duration = Duration::from_millis(200);
 
 /// A thread that gives a runtime an empty task at each tick. It ends at the first tick at which no call holds it.
-pub(super) struct Ticker(Handle);
+pub(super) struct Ticker {
+    runtime: Handle,
+    ticked: Notify,
+}
 
 impl Ticker {
     pub(super) fn of(runtime: Handle) -> Arc<Self> {
         let mut running = running();
-        if let Some(ticker) = running.iter().find(|ticker| ticker.0.id() == runtime.id()) {
+        if let Some(ticker) = running.iter().find(|ticker| ticker.runtime.id() == runtime.id()) {
             return Arc::clone(ticker);
         }
-        let ticker = Arc::new(Self(runtime));
+        let ticker = Arc::new(Self { runtime, ticked: Notify::new() });
         let own = Arc::clone(&ticker);
-        // With no thread to be had, a busy runtime still fires its timers, and the next call tries again.
+        // With no thread to be had, this call goes unwatched, and the next tries again.
         if std::thread::Builder::new().name("backstay-ticker".to_owned()).spawn(move || own.tick()).is_ok() {
             running.push(Arc::clone(&ticker));
         }
         ticker
+    }
+
+    pub(super) async fn next_tick(&self) {
+        self.ticked.notified().await;
     }
 
     fn tick(self: Arc<Self>) {
@@ -37,7 +45,8 @@ impl Ticker {
                 return running.retain(|other| !Arc::ptr_eq(other, &self));
             }
             drop(running);
-            self.0.spawn(async {});
+            self.runtime.spawn(async {});
+            self.ticked.notify_waiters();
         }
     }
 }
