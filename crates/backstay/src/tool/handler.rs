@@ -1,6 +1,5 @@
 //! The ways to give a tool its code.
 
-use std::error::Error as StdError;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -13,6 +12,7 @@ use tokio::task::JoinError;
 
 use super::{Output, Reply, Tool, ToolContext, ToolError, panic_hook};
 use crate::call::Schema;
+use crate::error::BoxError;
 
 pub(super) type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync>;
 
@@ -51,7 +51,7 @@ impl Tool {
         A: DeserializeOwned + JsonSchema,
         Fut: Future<Output = Result<T, E>> + Send + 'static,
         T: Serialize,
-        E: Into<Box<dyn StdError + Send + Sync>>,
+        E: Into<BoxError>,
     {
         self.typed(move |arguments, context| function.call(arguments, context).map(|result| reply_of(result)))
     }
@@ -62,7 +62,7 @@ impl Tool {
     where
         A: DeserializeOwned + JsonSchema + Send + 'static,
         T: Serialize,
-        E: Into<Box<dyn StdError + Send + Sync>>,
+        E: Into<BoxError>,
     {
         let function = Arc::new(function);
         self.typed(move |arguments, context: ToolContext| {
@@ -83,7 +83,7 @@ impl Tool {
     where
         Fut: Future<Output = Result<T, E>> + Send + 'static,
         T: Serialize,
-        E: Into<Box<dyn StdError + Send + Sync>>,
+        E: Into<BoxError>,
     {
         self.handled_by(move |arguments, context| function.call(arguments, context).map(|result| reply_of(result)))
     }
@@ -121,6 +121,6 @@ pub(super) fn joined_reply(joined: Result<Reply, JoinError>) -> Reply {
     })
 }
 
-fn reply_of<T: Serialize, E: Into<Box<dyn StdError + Send + Sync>>>(result: Result<T, E>) -> Reply {
+fn reply_of<T: Serialize, E: Into<BoxError>>(result: Result<T, E>) -> Reply {
     Output::of(result.map_err(|error| ToolError::from_user(error.into()))?)
 }

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::{Error, ErrorCode};
+use crate::error::{BoxError, Error, ErrorCode, chain};
 
 /// How one call of a tool ended.
 pub(crate) type Reply = Result<Output, ToolError>;
@@ -61,18 +61,24 @@ impl ToolError {
 
     /// Takes a tool's own error. A `ToolError` anywhere in its chain says whether the outcome is unknown; with none,
     /// it is unknown if a request of the tool's got no answer.
-    pub(crate) fn from_user(error: Box<dyn StdError + Send + Sync>) -> Self {
+    pub(crate) fn from_user(error: BoxError) -> Self {
         let error: Arc<dyn StdError + Send + Sync> = match error.downcast::<Self>() {
             Ok(ours) => return *ours,
             Err(other) => other.into(),
         };
-        let chain = || std::iter::successors(Some(&*error as &(dyn StdError + 'static)), |&link| link.source());
+        let chain = || chain(&*error);
         let stated = chain().find_map(|link| link.downcast_ref::<Self>()).map(|ours| ours.unknown);
         let never_sent = || chain().filter_map(|link| link.downcast_ref()).any(reqwest::Error::is_connect);
         let unknown = stated.unwrap_or_else(|| chain().any(is_unanswered) && !never_sent());
-        let message = chain().map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        Self { error: Error::new(ErrorCode::ToolExecutionFailed, message).with_source(error), unknown }
+        Self { error: Error::new(ErrorCode::ToolExecutionFailed, chain_text(&*error)).with_source(error), unknown }
     }
+}
+
+/// The messages of `error` and its causes. One that only wraps another often says the same, which is given once.
+pub(super) fn chain_text(error: &(dyn StdError + 'static)) -> String {
+    let mut messages: Vec<_> = chain(error).map(ToString::to_string).collect();
+    messages.dedup();
+    messages.join(": ")
 }
 
 /// Whether the error says that the other end may have acted and its answer was lost.

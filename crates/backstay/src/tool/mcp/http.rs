@@ -15,6 +15,7 @@ use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Redactor, Secret};
+use crate::tool::reply::chain_text;
 use crate::transport::user_info_redactor;
 
 #[derive(Clone)]
@@ -128,6 +129,5 @@ fn of_status(status: u16, detail: &str) -> Fault {
 
 /// Only the causes: reqwest's own message quotes the URL.
 fn causes(error: &reqwest::Error) -> String {
-    let chain = std::iter::successors(error.source(), |&cause| cause.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    error.source().map(chain_text).unwrap_or_default()
 }
