@@ -27,14 +27,15 @@ async fn a_stop_lets_the_tool_finish_and_hands_the_rest_over_at_once() {
         let model = calling(&["pay"]).await;
         let project = paying(&model);
         // The next process could never wait this lease out.
-        let (old, _) = in_mid_payment(&project, &["--grace", "1h", "--lease", "1h"]).await;
+        let (old, fire) = in_mid_payment(&project, &["--grace", "1h", "--lease", "1h"]).await;
         old.send(signal);
         old.says("stopping").await;
         project.write("pay.open", "");
         old.end().await;
         assert_eq!(model.request_count(), 1);
 
-        let _new = Serve::start(&project, &[]).await;
+        let new = Serve::start(&project, &[]).await;
+        new.says(&format!("{fire} is taken over")).await;
         assert_eq!(latest_is(&project, "j", "succeeded").await["output"], "Done.");
         assert_eq!((lines(&project, "pay.log").len(), model.request_count()), (1, 2));
     }

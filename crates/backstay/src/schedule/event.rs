@@ -17,6 +17,8 @@ use crate::error::Error;
 pub enum JobEvent {
     /// A fire's first attempt starts.
     Fired(Arc<RunRecord>),
+    /// A fire that a process released or died with goes on here.
+    TakenOver(Arc<RunRecord>),
     /// An attempt failed, and the next starts at the record's `retry_at`.
     Retrying(Arc<RunRecord>),
     /// A fire waits for a person.
@@ -76,9 +78,8 @@ impl JobEvent {
     pub fn record(&self) -> Option<&RunRecord> {
         use JobEvent::*;
         match self {
-            Fired(it) | Retrying(it) | Waiting(it) | Succeeded(it) | Failed(it) | Cancelled(it) | Skipped(it) => {
-                Some(it)
-            }
+            Fired(it) | TakenOver(it) | Retrying(it) | Waiting(it) | Succeeded(it) | Failed(it) | Cancelled(it)
+            | Skipped(it) => Some(it),
             _ => None,
         }
     }

@@ -13,6 +13,9 @@ pub fn job_event(event: &JobEvent, log: &Log) {
     let say = |record: &RunRecord, level, event, message: String| log.about(&record.fire_id, level, event, &message);
     match event {
         JobEvent::Fired(record) => say(record, Level::Info, "fired", "fired".to_owned()),
+        JobEvent::TakenOver(record) => {
+            say(record, Level::Info, "taken_over", "is taken over from a process that stopped or died".to_owned());
+        }
         // The answer stays out of the log, which more people can read than the store.
         JobEvent::Succeeded(record) => {
             let spent = record.usage.as_ref().map(|usage| format!(" ({})", text::spent(usage))).unwrap_or_default();

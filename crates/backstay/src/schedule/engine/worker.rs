@@ -14,6 +14,7 @@ use super::job::Definition;
 use super::{Engine, Job};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Deadline;
+use crate::schedule::JobEvent;
 use crate::schedule::ledger::{JobRow, OpenFire};
 use crate::schedule::plan::{FireStatus, Lifecycle, between, retry_bound};
 use crate::schedule::task::{Attempt, End, Fire};
@@ -58,7 +59,9 @@ impl Worker {
             token.cancel();
         }
         lock(&job.running).insert(fire.number, token.clone());
-        if !adopted {
+        if adopted {
+            job.emit(JobEvent::TakenOver(Arc::new(fire.record.clone())));
+        } else {
             job.announce(fire.record.clone());
         }
         let span = tracing::info_span!("fire", job = job.name, fire = fire.record.fire_id);
