@@ -93,7 +93,7 @@ pub(super) const MISTRAL: Preset = Preset {
         stream_options: false,
         short_call_ids: true,
         reply_after_results: true,
-        dimensions_field: "output_dimension",
+        output_dimension: true,
         max_embed_inputs: 64,
         max_embed_bytes: 32_000,
         ..COMMON

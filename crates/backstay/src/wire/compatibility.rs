@@ -1,6 +1,9 @@
+use serde::{Deserialize, Serialize};
+
 /// How a server departs from OpenAI's Chat Completions. The default suits most; each preset changes what its server
 /// needs, and `compatibility` on a builder changes it further.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Compatibility {
     /// The output cap is sent as `max_completion_tokens`, which OpenAI's reasoning models need, not as `max_tokens`.
@@ -25,8 +28,8 @@ pub struct Compatibility {
     pub reports_cost: bool,
     /// Embeddings are asked for in Base64, which is smaller and quicker to read than decimals.
     pub base64_embeddings: bool,
-    /// The field of an embedding request that sets the vectors' length.
-    pub dimensions_field: &'static str,
+    /// The vectors' length is sent as `output_dimension`, not as `dimensions`.
+    pub output_dimension: bool,
     /// How many texts one embedding request may hold.
     pub max_embed_inputs: usize,
     /// How many bytes of text one embedding request may hold.
@@ -46,7 +49,7 @@ impl Compatibility {
         pdf_urls: false,
         reports_cost: false,
         base64_embeddings: true,
-        dimensions_field: "dimensions",
+        output_dimension: false,
         max_embed_inputs: 2048,
         // OpenAI takes 300,000 tokens, and a token is seldom under two bytes.
         max_embed_bytes: 600_000,
@@ -60,7 +63,8 @@ impl Default for Compatibility {
 }
 
 /// Whether a model's reasoning goes back to it in later requests.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReasoningReplay {
     /// In the field that it came in.
@@ -72,7 +76,8 @@ pub enum ReasoningReplay {
 }
 
 /// Which `tool_choice` values a server takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ToolChoiceSupport {
     /// All.
@@ -84,7 +89,8 @@ pub enum ToolChoiceSupport {
 }
 
 /// Which output schemas a server enforces. One that it does not enforce goes in the prompt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SchemaSupport {
     /// Any, as it is written.

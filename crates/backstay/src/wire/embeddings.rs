@@ -43,7 +43,7 @@ impl Embeddings {
             Self::OpenAi => object([
                 ("model", request.model.as_str().into()),
                 ("encoding_format", codec.server.base64_embeddings.then_some("base64").into()),
-                (codec.server.dimensions_field, dimensions),
+                (if codec.server.output_dimension { "output_dimension" } else { "dimensions" }, dimensions),
             ]),
             Self::Gemini => {
                 object([("model", gemini::resource(&request.model).into()), ("outputDimensionality", dimensions)])
