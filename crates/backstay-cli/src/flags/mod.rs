@@ -1,5 +1,7 @@
 //! Flags that several commands share.
 
+mod agent;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,10 +9,13 @@ use backstay::call::ReasoningEffort;
 use backstay::model::JsonObject;
 use backstay::{Bound, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::{Deserialize, Serialize};
+
+pub use agent::AgentFlags;
 
 use crate::failure::configuration;
 use crate::manifest::{DEFAULT_PATH, Manifest};
-use crate::model::{Endpoint, Model, same_provider};
+use crate::model::{Endpoint, Model, compatibility, same_provider};
 use crate::settings::{Bounds, EFFORTS, Sampling, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -30,7 +35,8 @@ impl ManifestFlags {
     }
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
     /// openai, anthropic, google, openai-compatible, or a preset such as ollama or openrouter
@@ -48,6 +54,9 @@ pub struct ModelFlags {
     /// A PEM file of more root certificates to trust
     #[arg(long, value_name = "FILE")]
     ca_cert: Option<PathBuf>,
+    /// How the server departs from its preset, like '{"stream_options": false}'
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str(text).and_then(compatibility::checked))]
+    compatibility: Option<JsonObject>,
 }
 
 impl ModelFlags {
@@ -73,11 +82,13 @@ impl ModelFlags {
         endpoint.base_url = self.base_url.or(endpoint.base_url.take());
         endpoint.api_key_env = self.api_key_env.or(endpoint.api_key_env.take());
         endpoint.ca_cert = self.ca_cert.or(endpoint.ca_cert.take());
+        endpoint.compatibility.extend(self.compatibility.unwrap_or_default());
         model
     }
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Bounds (seconds, or like 90s and 2m)")]
 pub struct BoundFlags {
     /// How many attempts may follow a model call's first [default: 2]
@@ -110,7 +121,8 @@ impl From<BoundFlags> for Bounds {
     }
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingFlags {
     /// From 0 to 2

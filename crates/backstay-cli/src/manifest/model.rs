@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use backstay::model::JsonObject;
 use backstay::providers::{self, Price};
 use serde_json::Value;
 
 use super::{Scope, Table};
-use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, Said, ScriptedReply, same_provider};
+use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, Said, ScriptedReply, compatibility, same_provider};
 use crate::settings::Set;
 
 pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
@@ -25,6 +26,7 @@ pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
         query: table.or_default("query"),
         proxy: table.get("proxy"),
         ca_cert: table.get("ca_cert").map(|path: PathBuf| scope.folder.join(path)),
+        compatibility: table.table("compatibility", changes).unwrap_or_default(),
         script: table.list("script", scripted_reply),
     };
     if endpoint.provider == SCRIPTED {
@@ -42,6 +44,13 @@ pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
         retry_budget: table.get("retry_budget"),
     };
     Model { name: table.require("model"), price: table.table("price", price), endpoint, limits }
+}
+
+fn changes(table: &mut Table<'_>) -> JsonObject {
+    let change = |key: &'static str| {
+        table.parse(key, |value| compatibility::checked(JsonObject::from_iter([(key.into(), value)])))
+    };
+    compatibility::keys().filter_map(change).flatten().collect()
 }
 
 fn breaker(table: &mut Table<'_>) -> Breaker {

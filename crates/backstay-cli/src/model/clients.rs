@@ -6,7 +6,7 @@ use backstay::providers::{self, Builder};
 use backstay::testing::ScriptedModel;
 use backstay::{ChatRequest, Client, ErrorCode, Result};
 
-use super::{Breaker, Model, SCRIPTED, Script};
+use super::{Breaker, Model, SCRIPTED, Script, compatibility};
 use crate::console::Console;
 use crate::input;
 use crate::settings::Set;
@@ -48,6 +48,10 @@ impl<'a> Clients<'a> {
     fn over_http(&self, model: &Model) -> Result<Builder> {
         let endpoint = &model.endpoint;
         let mut builder = providers::by_name(&endpoint.provider)?
+            // The changes were checked when they were read.
+            .compatibility(|server| {
+                *server = compatibility::changed(*server, &endpoint.compatibility).unwrap_or(*server)
+            })
             .set(&endpoint.base_url, Builder::base_url)
             .set(&endpoint.api_key_env, Builder::api_key_from_env)
             .set(&endpoint.headers, |builder, (name, value)| builder.header(name, value))

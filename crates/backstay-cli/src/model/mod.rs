@@ -1,6 +1,7 @@
 //! A model and the way to it, as flags and the manifest both describe them.
 
 mod clients;
+pub mod compatibility;
 mod script;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use backstay::model::JsonObject;
 use backstay::providers::Price;
 
 pub use clients::Clients;
@@ -42,6 +44,8 @@ pub struct Endpoint {
     pub query: BTreeMap<String, String>,
     pub proxy: Option<String>,
     pub ca_cert: Option<PathBuf>,
+    /// The fields of `Compatibility` that differ from the preset's.
+    pub compatibility: JsonObject,
     pub script: Vec<ScriptedReply>,
 }
 

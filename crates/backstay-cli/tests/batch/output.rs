@@ -47,6 +47,7 @@ async fn a_change_is_named_and_runs_nothing_until_it_is_accepted() {
     rig.project.write("schema.json", r#"{"type": "object"}"#);
     assert_contains(&rig.batch(&["--prompt", "! {text}"]).await.refusal(), &["prompt has changed", "--restart"]);
     assert_contains(&rig.batch(&["--schema", "schema.json", "--update"]).await.refusal(), &["schema has changed"]);
+    assert_contains(&rig.batch(&["--model", "other"]).await.refusal(), &["model has changed: it was m on", "--update"]);
     rig.project.write("in.csv", "\u{feff}ID;Text\r\n1;a\r\n2;b\r\n");
     rig.batch(&[]).await.json(0);
     for input in ["id,text\n1,a\n2,c\n", "id,text\n7,a\n2,b\n", "id,text\n1,a\n2,c\n3,d\n"] {

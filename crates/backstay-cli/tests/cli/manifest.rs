@@ -1,6 +1,7 @@
+use backstay::testing::{Loopback, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{Project, assert_contains, run};
+use crate::support::{Project, agent_on, assert_contains, run};
 
 const AGENT: &str = "[agents.a]\nprovider = \"ollama\"\nmodel = \"m\"\n";
 
@@ -128,4 +129,25 @@ async fn the_examples_of_the_manual_are_valid() {
     let blocks = page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let report = Project::with_manifest(blocks.collect::<String>()).run(&["config", "--json"]).await.json(0);
     assert!(report["agents"].as_array().unwrap().len() > 3, "{report}");
+}
+
+#[tokio::test]
+async fn compatibility_changes_what_is_sent_and_keeps_the_rest_of_the_preset() {
+    let server = Loopback::from_fn(|_| Reply::text("ok")).await;
+    let agent =
+        agent_on(&server).replace("openai-compatible", "azure") + "max_output_tokens = 9\napi_key_env = 'PATH'\n";
+    let project = Project::new();
+    let cases = [
+        ("tool_choice = 'unnamed'", "{}", "max_completion_tokens"),
+        ("max_completion_tokens = false", "{}", "max_tokens"),
+        ("max_completion_tokens = false", r#"{"max_completion_tokens": true}"#, "max_completion_tokens"),
+    ];
+    for (change, flag, field) in cases {
+        project.write("backstay.toml", format!("{agent}compatibility = {{ {change} }}"));
+        project.run(&["run", "a", "hi", "--json", "--compatibility", flag]).await.json(0);
+        assert_eq!(server.requests().pop().unwrap().body[field], 9, "{change}");
+    }
+    project.write("backstay.toml", agent + "[agents.a.compatibility]\nstream_option = false\nschemas = 'some'");
+    let problems = ["line 8: unknown key `stream_option`", "key is `stream_options`", "line 9", "`json_mode`"];
+    assert_contains(&project.run(&["config", "--json"]).await.refusal(), &problems);
 }

@@ -131,3 +131,44 @@ async fn runs_are_listed_in_pages_and_a_prompt_cannot_drive_the_terminal() {
     assert!(table.lines().count() == 2 && table.contains("r1   a      succeeded"), "{table}");
     assert!(!(table + &project.run(&["runs", "show", "r1"]).await.stdout).contains('\u{1b}'));
 }
+
+#[tokio::test]
+async fn whoever_continues_a_run_uses_its_flags() {
+    for continuer in ["run", "resume", "serve"] {
+        let (usual, chosen) = (Loopback::start([]).await, calling(&["pay"]).await);
+        let project = approving(&usual);
+        let url = chosen.url().replace("//", "//ada:open-sesame@") + "/v1?key=open-sesame";
+        let flags = ["--model", "x", "--base-url", &url, "--temperature", "0.5", "--timeout", "90s"];
+        run(project.command(&RUN).args(flags)).await.json(75);
+        ok(&project, &["runs", "approve", "r"]).await;
+        match continuer {
+            "run" => drop(project.run(&RUN).await.json(0)),
+            "resume" => drop(ok(&project, &["runs", "resume", "r", "--top-p", "0.25"]).await),
+            _ => {
+                let serve = Serve::start(&project, &[]).await;
+                serve.says("r succeeded").await;
+                assert_contains(&serve.stop().await, &["r is continued"]);
+            }
+        }
+        let last = chosen.requests().remove(1).body;
+        assert_eq!((&last["model"], &last["temperature"]), (&json!("x"), &json!(0.5)), "{continuer}");
+        assert_eq!(last["top_p"] == 0.25, continuer == "resume");
+        assert_eq!(ok(&project, &["runs", "show", "r"]).await["flags"]["base_url"], chosen.url() + "/v1");
+        for file in std::fs::read_dir(project.path(".backstay")).unwrap().map(|file| file.unwrap().path()) {
+            assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains("sesame"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_run_whose_key_serve_lacks_is_left_for_whoever_has_it() {
+    let model = calling(&["pay"]).await;
+    let project = approving(&model);
+    run(project.command(&RUN).args(["--api-key-env", "MINE"]).env("MINE", "my-own-key")).await.json(75);
+    ok(&project, &["runs", "approve", "r"]).await;
+    let serve = Serve::start(&project, &[]).await;
+    serve.says("MINE").await;
+    assert_eq!((model.request_count(), project.read("paid")), (1, None));
+    run(project.command(&["runs", "resume", "r", "--json"]).env("MINE", "my-own-key")).await.json(0);
+    assert_eq!(model.requests()[1].header("authorization"), Some("Bearer my-own-key"));
+}

@@ -12,6 +12,7 @@ use super::driver::Durability;
 use super::event::Listeners;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
+use super::variant::Variant;
 use super::{Agent, ContextOverflow, Progress, Step, ToolErrorPolicy};
 use crate::call::{Settings, setting_setters};
 use crate::client::Client;
@@ -28,6 +29,7 @@ pub struct AgentBuilder {
     pub(crate) durability: Option<Arc<dyn Durability>>,
     pub(super) private: PrivateSources,
     pub(super) listeners: Listeners,
+    pub(super) variant: Variant,
     client: Result<Client>,
     model: String,
     name: Option<String>,
@@ -70,6 +72,7 @@ impl AgentBuilder {
             durability: None,
             private: PrivateSources::default(),
             listeners: Listeners::default(),
+            variant: Variant::default(),
             client,
             model,
             name: None,
@@ -89,6 +92,12 @@ impl AgentBuilder {
             prepare_step: None,
             stop_when: Vec::new(),
         }
+    }
+
+    /// Asks `model` through `client`, in place of those that the builder began with.
+    pub fn model(mut self, client: &Client, model: impl Into<String>) -> Self {
+        (self.client, self.model) = (Ok(client.clone()), model.into());
+        self
     }
 
     /// Names the agent in traces and in a store, which finds its runs by this name after a restart.
@@ -220,6 +229,7 @@ impl AgentBuilder {
             prepare_step: self.prepare_step,
             stop_when: self.stop_when,
             listeners: self.listeners,
+            variant: self.variant,
         })))
     }
 

@@ -11,6 +11,7 @@ use super::driver::Durability;
 use super::event::Listeners;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
+use super::variant::Variant;
 use super::{AgentRun, AgentStream, Input};
 use crate::call::Settings;
 use crate::client::Client;
@@ -47,6 +48,7 @@ pub(crate) struct Definition {
     pub(super) prepare_step: Option<PrepareStep>,
     pub(super) stop_when: Vec<StopCondition>,
     pub(super) listeners: Listeners,
+    pub(super) variant: Variant,
 }
 
 /// What a run does when a tool call goes wrong.

@@ -101,6 +101,9 @@ impl Run {
             return outcome.map_err(|error| self.marked(&log, error));
         }
         expiry.into_iter().for_each(|failure| log.push(failure));
+        if let Some(variant) = self.agent.variant_for(&log)? {
+            self.agent = variant;
+        }
 
         let halted = async { Some(journal.as_ref()?.halted().await) };
         let (executor, looked_up) = tokio::select! {

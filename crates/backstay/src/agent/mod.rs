@@ -20,6 +20,7 @@ mod sealed;
 mod steering;
 mod stream;
 mod suspended;
+mod variant;
 
 pub use builder::AgentBuilder;
 pub use definition::{Agent, ContextOverflow, ToolErrorPolicy};

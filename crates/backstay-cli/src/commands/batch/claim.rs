@@ -15,6 +15,7 @@ pub struct Definition {
     /// The batch's name in the store.
     pub batch: String,
     pub agent: String,
+    pub model: String,
     pub prompt: String,
     pub schema: Option<Digest>,
     pub input: u64,
@@ -24,8 +25,8 @@ pub struct Definition {
 /// How a batch differs from the one that wrote the output.
 pub struct Changes {
     pub each: Vec<String>,
-    /// A row whose prompt is the same would get the same answer.
-    pub only_prompts: bool,
+    /// The answer of a row whose prompt is the same is still of use.
+    pub can_update: bool,
 }
 
 /// The sole right to write one output. The system ends it with the process.
@@ -76,7 +77,10 @@ impl Definition {
         if self.schema != earlier.schema {
             each.push("the schema has changed".to_owned());
         }
-        let (only_prompts, input) = (each.is_empty(), input.display());
+        let (can_update, input) = (each.is_empty(), input.display());
+        if self.model != earlier.model {
+            each.push(format!("the model has changed: it was {}", earlier.model));
+        }
         if self.prompt != earlier.prompt {
             each.push(format!("the prompt has changed: it was `{}`", one_line(&earlier.prompt, 200)));
         }
@@ -87,7 +91,7 @@ impl Definition {
                 "the input {input} has changed: it has as many rows, with other text or in another order"
             ));
         }
-        Changes { each, only_prompts }
+        Changes { each, can_update }
     }
 }
 

@@ -14,16 +14,15 @@ use std::num::{NonZeroU16, NonZeroU64};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use backstay::agent::AgentBuilder;
 use backstay::batch::Batch;
 use backstay::model::Digest;
 use backstay::{Agent, Budget, Result};
 
 use crate::console::{Console, text};
 use crate::failure::{Outcome, configuration};
-use crate::flags::{BoundFlags, ModelFlags, SamplingFlags};
+use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
-use crate::settings::{Set, apply_bounds, apply_sampling};
+use crate::settings::Set;
 use crate::signal;
 use crate::storage::StoreFlags;
 use crate::variables::Variables;
@@ -64,26 +63,21 @@ pub struct Args {
     /// Try the rows that failed again
     #[arg(long)]
     retry_failed: bool,
-    /// Accept a changed input or prompt: keep the outcome of each row whose prompt is the same, and run the rest
+    /// Accept a changed input, prompt or model: keep the outcome of each row whose prompt is the same, and run the rest
     #[arg(long)]
     update: bool,
     /// Drop the answers so far, and run every row afresh
     #[arg(long, conflicts_with = "update")]
     restart: bool,
     #[command(flatten)]
+    overrides: AgentFlags,
+    #[command(flatten)]
     store: StoreFlags,
-    #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    sampling: SamplingFlags,
-    #[command(flatten)]
-    bounds: BoundFlags,
 }
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
     let manifest = args.store.manifest.load()?;
-    let mut spec = manifest.agent(&args.agent)?.clone();
-    spec.model = args.model.clone().over(spec.model);
+    let mut spec = args.overrides.spec(manifest.agent(&args.agent)?);
     spec.output_schema = args.schema.as_deref().map(crate::input::json_file).transpose()?.or(spec.output_schema);
     let template = Template::parse(&args.prompt)?;
     let out = args.resolve_out().map_err(|error| args.refuse_out(error))?;
@@ -92,6 +86,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     let definition = Definition {
         batch: format!("{:012x}", getrandom::u64().map_err(|error| configuration(error.to_string()))? >> 16),
         agent: args.agent.clone(),
+        model: spec.model.to_string(),
         prompt: args.prompt.clone(),
         schema: spec.output_schema.as_ref().map(Digest::of),
         input: plan.digest,
@@ -100,9 +95,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
 
     let stop = signal::cancellation_token()?;
     let store = args.store.open().await?;
-    let with_flags = |builder: AgentBuilder| {
-        apply_sampling!(apply_bounds!(builder, args.bounds.clone().into()), args.sampling.clone().into())
-    };
+    let with_flags = |builder| args.overrides.apply(builder);
     // What each call does would bury the progress.
     let (silent, variables) = (Console::new(true, true), Variables::default());
     let mut assembly = Assembly::new(&manifest, &silent, &variables).with_store(&store);
@@ -175,14 +168,15 @@ impl Args {
     /// Whether this is the batch `earlier`, as against a new one.
     fn goes_on(&self, definition: &Definition, earlier: &Definition, out: &Path) -> io::Result<bool> {
         let changes = definition.changes_since(earlier, &self.file);
-        if self.restart || changes.each.is_empty() || self.update && changes.only_prompts {
+        if self.restart || changes.each.is_empty() || self.update && changes.can_update {
             return Ok(!self.restart);
         }
         // With the output moved away, no answer can be lost or mixed with another batch's.
         if !out.exists() {
             return Ok(false);
         }
-        let update = if changes.only_prompts { "--update runs only the rows whose prompt is new; " } else { "" };
+        let update =
+            if changes.can_update { "--update keeps the outcome of each row whose prompt is the same; " } else { "" };
         let advice = format!("{update}--restart drops its answers and starts afresh; another --out keeps them");
         Err(io::Error::other(format!("since it was begun, {}\n{advice}", changes.each.join(", and "))))
     }

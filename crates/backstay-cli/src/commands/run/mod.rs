@@ -12,9 +12,9 @@ use backstay::agent::{AgentBuilder, Outcome as RunOutcome, Run};
 
 use crate::console::Console;
 use crate::failure::Outcome;
-use crate::flags::{BoundFlags, ModelFlags, SamplingFlags};
+use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
-use crate::settings::{Set, apply_bounds, apply_sampling};
+use crate::settings::Set;
 use crate::storage::StoreFlags;
 use crate::variables::Variables;
 use crate::{input, signal};
@@ -35,20 +35,13 @@ pub struct Args {
     /// A JSON Schema that the answer must fit
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
-    /// The cap on model calls
-    #[arg(long, value_name = "N")]
-    max_steps: Option<u32>,
     /// Wait for each whole reply, also in a terminal
     #[arg(long)]
     no_stream: bool,
     #[command(flatten)]
+    overrides: AgentFlags,
+    #[command(flatten)]
     store: StoreFlags,
-    #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    sampling: SamplingFlags,
-    #[command(flatten)]
-    bounds: BoundFlags,
 }
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
@@ -73,14 +66,14 @@ async fn start(args: Args, console: &Console, run_id: &mut Option<String>) -> Re
         use backstay_temporal::RunRequest;
         let schema = args.schema.as_deref().map(input::json_file).transpose()?;
         let request = RunRequest::new(args.agent, input::prompt(&args.prompt)?).set(args.run_id, RunRequest::id);
-        let request = crate::temporal::bounded(request, args.bounds.into()).set(schema, RunRequest::output_schema);
+        let request =
+            crate::temporal::bounded(request, args.overrides.bounds.into()).set(schema, RunRequest::output_schema);
         let id = run_id.insert(request.run_id().to_owned());
         return crate::temporal::follow(&fleet, id, fleet.run(request), console).await;
     }
     flags.temporal.refuse()?;
     let manifest = flags.manifest.load()?;
-    let mut spec = manifest.agent(&args.agent)?.clone();
-    spec.model = args.model.over(spec.model);
+    let spec = manifest.agent(&args.agent)?;
     let schema = args.schema.as_deref().map(input::json_file).transpose()?;
     let prompt = input::prompt(&args.prompt)?;
     // An object is shown only once it has been validated.
@@ -88,11 +81,10 @@ async fn start(args: Args, console: &Console, run_id: &mut Option<String>) -> Re
 
     let token = &signal::cancellation_token()?;
     let store = &signal::unless_cancelled(token, flags.open()).await?;
-    let with_flags = |builder: AgentBuilder| {
-        apply_sampling!(apply_bounds!(builder, args.bounds.into()), args.sampling.into())
-            .set(args.max_steps, AgentBuilder::max_steps)
-            .cancellation_token(token.clone())
-    };
+    let stored = if let Some(id) = &args.run_id { store.run(id).await? } else { None };
+    let overrides = args.overrides.over_those_of(stored.as_ref(), console)?;
+    let spec = overrides.spec(spec);
+    let with_flags = |builder: AgentBuilder| overrides.apply(builder).cancellation_token(token.clone());
     let variables = Variables::default();
     let mut assembly = Assembly::new(&manifest, console, &variables).with_store(store);
     let driven = async {

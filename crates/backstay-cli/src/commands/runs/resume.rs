@@ -10,9 +10,8 @@ use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};
 use crate::console::Console;
 use crate::failure::Outcome;
-use crate::flags::BoundFlags;
+use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
-use crate::settings::{Set, apply_bounds};
 use crate::signal;
 use crate::storage::StoreFlags;
 use crate::temporal::Keeper;
@@ -23,14 +22,11 @@ use crate::variables::Variables;
 pub struct Args {
     /// The run's id
     id: String,
-    /// The cap on model calls, those so far included
-    #[arg(long, value_name = "N")]
-    max_steps: Option<u32>,
     /// Wait for each whole reply, also in a terminal
     #[arg(long)]
     no_stream: bool,
     #[command(flatten)]
-    bounds: BoundFlags,
+    overrides: AgentFlags,
 }
 
 pub async fn run(args: Args, store: &Keeper, flags: &StoreFlags, console: &Console) -> Outcome {
@@ -45,24 +41,23 @@ async fn resume(args: Args, keeper: &Keeper, flags: &StoreFlags, console: &Conso
         Keeper::Store(store) => store,
         #[cfg(feature = "temporal")]
         Keeper::Fleet(fleet) => {
-            let bounds = crate::settings::Bounds::from(args.bounds);
-            if args.max_steps.is_some() || bounds.max_retries.is_some() || !bounds.timeouts.is_empty() {
-                return Err(crate::failure::configuration("with --temporal, change limits in the workers' manifest"));
+            if !args.overrides.given().is_empty() {
+                return Err(crate::failure::configuration(
+                    "with --temporal, change the agent in the workers' manifest",
+                ));
             }
             return crate::temporal::follow(fleet, &args.id, fleet.resume(&args.id), console).await;
         }
     };
     let stored = super::find(keeper, &args.id).await?;
     let manifest = flags.manifest.load()?;
-    let (name, spec) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
+    let overrides = args.overrides.over_those_of(Some(&stored), console)?;
+    let (name, spec) = (&stored.summary.agent, &overrides.spec(manifest.agent(&stored.summary.agent)?));
     let has_schema = log_of(&stored).records().iter().any(|record| record.body.output_schema.is_some());
     let streams = console.is_live() && !args.no_stream && !has_schema && !spec.answers_in_json();
 
     let token = &signal::cancellation_token()?;
-    let with_flags = |builder: AgentBuilder| {
-        let builder = apply_bounds!(builder, args.bounds.into());
-        builder.set(args.max_steps, AgentBuilder::max_steps).cancellation_token(token.clone())
-    };
+    let with_flags = |builder: AgentBuilder| overrides.apply(builder).cancellation_token(token.clone());
     let variables = Variables::default();
     let mut assembly = Assembly::new(&manifest, console, &variables).with_store(store);
     let driven = async {

@@ -13,6 +13,7 @@ use crate::commands::run::report::choices;
 use crate::console::Console;
 use crate::console::text::{self, one_line};
 use crate::failure::Outcome;
+use crate::flags::AgentFlags;
 use crate::storage::StoreFlags;
 
 /// How much of a message the timeline shows. `--json` has the whole.
@@ -42,6 +43,7 @@ pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
             ("output_text", json!(answer.as_ref().map(|answer| &answer.output_text))),
             ("object", json!(answer.as_ref().map(|answer| &answer.object))),
             ("error", json!(run.error().map(backstay::Error::to_json))),
+            ("flags", json!(AgentFlags::kept_by(run))),
             ("pending", json!(pending)),
             ("decisions", json!(run.decisions())),
             ("transcript", run.messages().map(|it| json!(it)).collect()),
@@ -55,6 +57,7 @@ pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
     let steps = text::count(summary.steps.into(), "step");
     let (id, spent) = (&summary.run_id, text::spent(&summary.usage));
     let mut lines = vec![format!("{id} · {} · {} · {steps} · {spent}\n", summary.agent, status(summary))];
+    lines.extend(AgentFlags::kept_by(run).map(|kept| format!("flags: {}\n", one_line(&kept.to_string(), 4 * WIDTH))));
     for record in log_of(run).records() {
         lines.extend(happenings(record).iter().map(|line| format!("{}  {line}", text::time(record.at))));
     }

@@ -12,6 +12,7 @@ use super::hooks::Hooks;
 use super::log::Log;
 use super::narration;
 use crate::console::Console;
+use crate::flags::AgentFlags;
 use crate::manifest::{Assembly, Manifest, in_section};
 use crate::settings::Set;
 use crate::variables::Variables;
@@ -45,7 +46,8 @@ impl Release {
         let (mut agents, mut jobs) = (Vec::new(), Vec::new());
         let built = async {
             for (name, spec) in &manifest.agents {
-                agents.push(assembly.agent_with(name, spec, observed(Some(log.clone()))).await?);
+                let adjust = |builder| AgentFlags::honour(observed(Some(log.clone()))(builder), spec);
+                agents.push(assembly.agent_with(name, spec, adjust).await?);
             }
             // The scheduler tells of fires, so their agents are silent.
             let mut silent = HashMap::new();

@@ -146,6 +146,7 @@ impl Executor {
         record.body.value = Some(Arc::clone(&self.0.context)).filter(|context| !context.is_null());
         record.body.bound = Some(self.0.total);
         record.body.budget = self.0.own_budget;
+        record.body.variant = self.0.agent.own_variant();
         record.body.messages = messages;
         record
     }
@@ -156,6 +157,7 @@ impl Executor {
         let mut record = self.record(Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens });
         record.body.bound = self.0.reopens.then_some(self.0.total);
         record.body.budget = self.0.own_budget;
+        record.body.variant = self.0.agent.own_variant();
         record
     }
 

@@ -73,6 +73,9 @@ pub struct Body {
     /// The schema that this run, unlike its agent's others, must answer in.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Box<Value>>,
+    /// How the agent that takes the run up here differs from the usual one of its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<Arc<Value>>,
     /// Of the input and context as the caller gave them, to tell a repeated run from a clash of ids.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_digest: Option<Digest>,
