@@ -68,7 +68,7 @@ impl AgentFlags {
             .set((!self.given().is_empty()).then(|| self.to_keep()), AgentBuilder::variant)
     }
 
-    /// Makes the agent of `spec` continue each run with the flags that it keeps.
+    /// Makes the agent of `spec`, whose builder is complete, continue each run with the flags that it keeps.
     pub fn honour(builder: AgentBuilder, spec: &AgentSpec) -> AgentBuilder {
         let (usual, spec) = (builder.clone(), spec.clone());
         builder.variants(move |kept| -> Result<Agent> {

@@ -96,15 +96,19 @@ pub struct BoundFlags {
     max_retries: Option<u32>,
     /// One attempt's whole response; for a stream, the headers and each silence [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    #[serde(with = "spelled")]
     timeout: Option<Duration>,
     /// How long a stream may go without model output [default: 15m]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    #[serde(with = "spelled")]
     stall_timeout: Option<Duration>,
     /// All of the work, retries and their waits included [default: 2h]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, alias = "total-execution-timeout")]
+    #[serde(with = "spelled")]
     total_timeout: Option<Duration>,
     /// DNS, TCP and TLS [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    #[serde(with = "spelled")]
     connect_timeout: Option<Duration>,
 }
 
@@ -163,4 +167,22 @@ impl From<SamplingFlags> for Sampling {
 
 fn effort() -> impl TypedValueParser<Value = ReasoningEffort> {
     PossibleValuesParser::new(EFFORTS.map(|(name, _)| name)).try_map(|name| serde_json::from_value(name.into()))
+}
+
+/// A time as a flag gives it.
+mod spelled {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use crate::console::text::span;
+    use crate::settings::positive_duration;
+
+    pub fn serialize<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+        time.map(span).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+        positive_duration(&String::deserialize(deserializer)?).map(Some).map_err(de::Error::custom)
+    }
 }

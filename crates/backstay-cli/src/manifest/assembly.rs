@@ -70,6 +70,16 @@ impl<'a> Assembly<'a> {
         spec: &AgentSpec,
         adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
     ) -> Result<Agent> {
+        self.builder_with(name, spec, adjust).await?.build().map_err(|error| in_section("agents", name, error))
+    }
+
+    /// All of [that agent](Self::agent_with), its tools included, short of building it.
+    pub async fn builder_with(
+        &mut self,
+        name: &str,
+        spec: &AgentSpec,
+        adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
+    ) -> Result<AgentBuilder> {
         if self.callers.len() == DEEPEST || self.callers.iter().any(|caller| caller == name) {
             let fault = if self.callers.len() == DEEPEST { "more than 16 deep" } else { "in a circle" };
             return Err(configuration(format!(
@@ -80,7 +90,7 @@ impl<'a> Assembly<'a> {
         self.callers.push(name.to_owned());
         let builder = self.builder(name, spec, adjust).await;
         self.callers.pop();
-        builder.and_then(AgentBuilder::build).map_err(|error| in_section("agents", name, error))
+        builder.map_err(|error| in_section("agents", name, error))
     }
 
     /// Stops the servers.

@@ -46,8 +46,10 @@ impl Release {
         let (mut agents, mut jobs) = (Vec::new(), Vec::new());
         let built = async {
             for (name, spec) in &manifest.agents {
-                let adjust = |builder| AgentFlags::honour(observed(Some(log.clone()))(builder), spec);
-                agents.push(assembly.agent_with(name, spec, adjust).await?);
+                let builder = assembly.builder_with(name, spec, observed(Some(log.clone()))).await?;
+                agents.push(
+                    AgentFlags::honour(builder, spec).build().map_err(|error| in_section("agents", name, error))?,
+                );
             }
             // The scheduler tells of fires, so their agents are silent.
             let mut silent = HashMap::new();
