@@ -94,6 +94,10 @@ async fn a_dependant_gets_a_supplied_result_whole_or_not_at_all() {
         decide(&store, &agent, Decision::Supply { result: json!(secret) }).await;
         agent.resume("r").await.unwrap();
         assert_eq!(*calls.lock().unwrap(), passed_on);
-        assert!(!json!(store.run_records("r", 0).await.unwrap()).to_string().contains(secret));
+        assert!(
+            !json!(backstay::store::driver::log_of(&store.run("r").await.unwrap().unwrap()).records())
+                .to_string()
+                .contains(secret)
+        );
     }
 }
