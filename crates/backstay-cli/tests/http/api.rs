@@ -83,6 +83,19 @@ async fn a_call_runs_only_as_it_was_decided_and_the_first_decision_stands() {
 }
 
 #[tokio::test]
+async fn a_repeated_approval_does_not_approve_the_next_call() {
+    let (project, served) = server().await;
+    served.call("POST /api/runs", start("twice", "r"), 202).await;
+    served.run_when("r", "waiting").await;
+    served.call("POST /api/runs/r/approve", NOTHING, 200).await;
+    served.run_when("r", "waiting").await;
+    served.call("POST /api/runs/r/approve", NOTHING, 409).await;
+    assert_eq!(project.read("refunds").unwrap().trim(), r#"{"id":7}"#);
+    served.call("POST /api/runs/r/approve", json!({ "call": "2.0" }), 200).await;
+    served.run_when("r", "succeeded").await;
+}
+
+#[tokio::test]
 async fn a_cancelled_call_is_resolved_by_a_person_after_a_resume() {
     let (project, served) = server().await;
     served.call("POST /api/runs", start("sleeper", "r"), 202).await;

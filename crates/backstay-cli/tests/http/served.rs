@@ -22,6 +22,12 @@ model = "none"
 tools = ["refund"]
 script = [{ tool = "refund", arguments = { id = 7 } }, { text = "Done." }]
 
+[agents.twice]
+provider = "scripted"
+model = "none"
+tools = ["refund"]
+script = [{ tool = "refund", arguments = { id = 7 } }, { tool = "refund", arguments = { id = 8 } }, { text = "Done." }]
+
 [agents.sleeper]
 provider = "scripted"
 model = "none"

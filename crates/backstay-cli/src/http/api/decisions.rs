@@ -83,10 +83,16 @@ pub async fn resolve(State(app): State<Arc<App>>, Path(id): Path<String>, body: 
 }
 
 async fn decide(app: &App, id: &str, call: Option<String>, by: Option<String>, decision: Decision) -> Answer {
-    let pending = find(app, id).await?.pending();
+    let run = find(app, id).await?;
+    let pending = run.pending();
     let call = match (call, pending.as_slice()) {
         (Some(call), _) => call,
-        (None, [only]) => only.id.clone(),
+        (None, [only]) if run.decisions().is_empty() => only.id.clone(),
+        // This may be a repeat of the request that decided the earlier one, as after a lost response.
+        (None, [next]) => {
+            let waiting = format!("{} ({})", next.id, next.call.name);
+            return Err(Problem::conflict(format!("an earlier call has been decided, so give a `call`: {waiting}")));
+        }
         (None, []) => return Err(Problem::conflict("no call of this run waits for a decision")),
         (None, several) => {
             let calls: Vec<_> = several.iter().map(|it| format!("{} ({})", it.id, it.call.name)).collect();
