@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::builder::job_starters;
 use super::engine::Engine;
 use super::handover::with_handover;
-use super::plan::{Schedule, Trigger};
+use super::plan::{Schedule, Trigger, output_of};
 use super::task::{Attempt, Attempted, End, Task};
 use super::{JobBuilder, JobDefinition, ScheduledJob, Scheduler};
 use crate::agent::{Agent, Input, Outcome, Run};
@@ -159,8 +159,7 @@ impl Task for AgentTask {
         Box::pin(async move {
             let end = match async { self.prepare(&attempt).await?.outcome().await }.await {
                 Ok(Outcome::Finished(run)) => {
-                    let output = run.object.unwrap_or(Value::String(run.output_text));
-                    return Attempted { end: End::Finished(Ok(Some(output))), usage: Some(run.usage_total) };
+                    return Attempted { usage: Some(run.usage_total), end: End::Finished(Ok(Some(output_of(run)))) };
                 }
                 Ok(Outcome::Suspended(_)) => End::Waiting,
                 Err(error) => self.judge(error, &attempt).await,

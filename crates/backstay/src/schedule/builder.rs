@@ -137,7 +137,7 @@ impl<Target> JobBuilder<Target> {
         self
     }
 
-    /// How many records the history keeps. The default is 1,000.
+    /// How many finished records the history keeps: those that ended last. The default is 1,000.
     pub fn history_limit(mut self, records: u32) -> Self {
         self.spec.keep = records;
         self

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::JobEvent;
 use super::plan::RunRecord;
-use crate::store::lock;
+use crate::store::{Store, lock};
 
 /// A scheduler's callbacks take at most this many of tokio's blocking threads, which the store's reads need too.
 const MOST_THREADS: usize = 128;
@@ -101,18 +102,19 @@ pub(super) struct Lane(Arc<Mutex<VecDeque<Call>>>);
 type Call = (Callback, Arc<RunRecord>);
 
 impl Lane {
-    pub(super) fn push(&self, call: Call, threads: &Threads, tracker: &TaskTracker) {
+    /// Both `tracker` and the shutdown of `store` wait for the call.
+    pub(super) fn push(&self, call: Call, threads: &Threads, tracker: &TaskTracker, store: &Store) {
         let mut queue = lock(&self.0);
         if queue.len() >= LONGEST_QUEUE {
             return tracing::error!(fire = call.1.fire_id, "a job's callback is stuck, so a call to it is dropped");
         }
         queue.push_back(call.clone());
         if queue.len() == 1 {
-            tracker.spawn(self.clone().drain(call, threads.clone()));
+            tracker.spawn(self.clone().drain(call, threads.clone(), store.hold_shutdown()));
         }
     }
 
-    async fn drain(self, first: Call, threads: Threads) {
+    async fn drain(self, first: Call, threads: Threads, _holds_shutdown: TaskTrackerToken) {
         let mut next = Some(first);
         while let Some((callback, record)) = next {
             threads.call(callback, record).await;

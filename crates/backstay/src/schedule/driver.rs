@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::JobDefinition;
 use super::callbacks::Callbacks;
-pub use super::ledger::{count, job_info};
-pub use super::plan::{Admission, Lifecycle, retry_bound};
+pub use super::ledger::{count, job_info, uncount};
+pub use super::plan::{Admission, Lifecycle, output_of, retry_bound};
 use super::plan::{FireStatus, RunRecord, Schedule};
 use crate::agent::{Agent, Input};
 use crate::policy::Retry;

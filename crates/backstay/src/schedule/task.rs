@@ -40,7 +40,7 @@ pub(super) trait Task: Send + Sync {
         ready(()).boxed()
     }
 
-    /// Ends what is left of a fire that is cancelled between attempts.
+    /// Ends what is left of a fire that is cancelled while no attempt is in progress here.
     fn discard<'a>(&'a self, _fire_id: &'a str) -> BoxFuture<'a, ()> {
         ready(()).boxed()
     }

@@ -1,6 +1,6 @@
 use std::io;
 
-use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, NotADatabase};
+use rusqlite::ErrorCode::{DatabaseBusy, DatabaseCorrupt, DiskFull, FileLockingProtocolFailed, NotADatabase};
 
 use crate::error::{Error, ErrorCode};
 
@@ -15,8 +15,10 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
+    /// A process that freezes while it writes the log's index gives the others a protocol failure.
     pub(super) fn is_busy(&self) -> bool {
-        matches!(self, Self::Sqlite(error) if error.sqlite_error_code() == Some(DatabaseBusy))
+        let Self::Sqlite(error) = self else { return false };
+        matches!(error.sqlite_error_code(), Some(DatabaseBusy | FileLockingProtocolFailed))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Opening: who may read the file, whose file it is, and its format version.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -77,16 +77,24 @@ fn create_private(path: &Path) -> io::Result<()> {
     // Closing a file drops every lock that the process has on it, so no other thread may connect until it is closed.
     static CREATING: Mutex<()> = Mutex::new(());
     let _creating = lock(&CREATING);
-    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    let mut folder = DirBuilder::new();
     #[cfg(unix)]
-    let (folder, file) = (folder.mode(0o700), file.mode(0o600));
+    folder.mode(0o700);
     if let Some(parent) = path.parent() {
         folder.recursive(true).create(parent)?;
     }
-    match file.write(true).create_new(true).open(path) {
+    match create_new(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
+}
+
+/// A file for its owner alone.
+pub(super) fn create_new(path: &Path) -> io::Result<File> {
+    let mut file = OpenOptions::new();
+    #[cfg(unix)]
+    file.mode(0o600);
+    file.write(true).create_new(true).open(path)
 }
 
 /// Narrows a file that was copied or made by hand. SQLite gives new side files the mode of the main one.
@@ -102,7 +110,7 @@ fn keep_private(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()

@@ -3,9 +3,9 @@
 mod busy;
 mod fault;
 mod file;
-mod leap;
 mod lease;
 mod readers;
+mod roster;
 mod runs;
 mod tx;
 mod writer;
@@ -16,15 +16,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub(crate) use fault::Outcome;
-pub(crate) use lease::{Lease, Owner};
+pub(crate) use lease::Lease;
 use readers::Readers;
-#[cfg(feature = "schedule")]
-pub(crate) use runs::delete_run;
+pub(crate) use roster::{Owner, Roster};
 #[doc(hidden)]
 pub use runs::driver;
 pub use runs::{Activity, Conversation, RunFilter, RunSummary, StoredDecision, StoredRun, StoredStatus};
 #[cfg(feature = "web")]
 pub(crate) use runs::{Draft, Live, Shared};
+#[cfg(feature = "schedule")]
+pub(crate) use runs::{delete_run, find_run, is_run_driven};
 use rusqlite::Connection;
 pub(crate) use tx::{Micros, Sql, Tx};
 use writer::Writer;
@@ -40,7 +41,7 @@ struct Inner {
     engine: Engine,
     settings: StoreBuilder,
     tenure: lease::Tenure,
-    leaps: leap::Leaps,
+    roster: Arc<Roster>,
     runs: Arc<runs::Active>,
 }
 
@@ -53,6 +54,15 @@ enum Engine {
         readers: Arc<Readers>,
         writer: Writer,
     },
+}
+
+impl Engine {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Memory(_) => None,
+            Self::File { path, .. } => Some(path),
+        }
+    }
 }
 
 /// Opens a [`Store`] with other than the default settings.
@@ -93,13 +103,10 @@ impl Store {
 
     /// The file, unless the store is in memory.
     pub fn path(&self) -> Option<&Path> {
-        match &self.0.engine {
-            Engine::Memory(_) => None,
-            Engine::File { path, .. } => Some(path),
-        }
+        self.0.engine.path()
     }
 
-    /// The clock behind the store's leases, records and schedules.
+    /// The clock behind the store's records and schedules.
     pub fn clock(&self) -> &Clock {
         &self.0.settings.clock
     }
@@ -122,12 +129,7 @@ impl Store {
         let settings = &self.0.settings;
         match &self.0.engine {
             Engine::Memory(connection) => writer::commit_now(&lock(connection), settings, job),
-            Engine::File { writer, .. } => {
-                if let Some(correction) = self.0.leaps.check(settings.clock.now()) {
-                    writer.queue(writer::package(correction).0);
-                }
-                writer.queue(job);
-            }
+            Engine::File { writer, .. } => writer.queue(job),
         }
         // A paused tokio clock leaps ahead whenever every task waits, but stands still for a blocking task.
         let hold_time_still = settings.custom_clock && self.path().is_some();
@@ -157,7 +159,8 @@ impl StoreBuilder {
         self
     }
 
-    /// How long a silent process keeps its runs and fires before another may take them. The default is 15 s.
+    /// How long a process that is frozen keeps its runs and fires before another may take them. The default is 15 s. A
+    /// dead process keeps nothing.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
         self
@@ -213,11 +216,12 @@ impl StoreBuilder {
     }
 
     fn finish(self, engine: Engine) -> Store {
+        let path = engine.path().map(Path::to_owned);
         Store(Arc::new(Inner {
             engine,
             settings: self,
             tenure: lease::Tenure::default(),
-            leaps: leap::Leaps::default(),
+            roster: Arc::new(Roster::new(path)),
             runs: Arc::default(),
         }))
     }
@@ -226,7 +230,8 @@ impl StoreBuilder {
 impl Drop for Inner {
     fn drop(&mut self) {
         if let (Some(owner), Engine::File { writer, .. }) = (self.tenure.end(), &self.engine) {
-            writer.queue(writer::package(move |tx| owner.resign(tx)).0);
+            let roster = Arc::clone(&self.roster);
+            writer.queue(writer::package(move |tx| roster.fence(tx, owner)).0);
         }
     }
 }

@@ -154,7 +154,7 @@ impl Place {
         let changed = self.open.iter().find_map(is_news);
         let (&number, record) = changed.or_else(|| fires.records.range(self.latest.checked_add(1)?..).next())?;
         self.latest = self.latest.max(number);
-        let may_grow = record.skipped_slots().is_some() && number == fires.latest();
+        let may_grow = record.skipped.is_some() && number == fires.latest();
         match record.status.is_finished() && !may_grow {
             true => self.open.remove(&number),
             false => self.open.insert(number, Some(stage(record))),

@@ -55,7 +55,7 @@ impl Shop {
         self.builder().open(self.path()).await.unwrap()
     }
 
-    /// Moves the wall clock, which ends leases and waits for people.
+    /// Moves the wall clock, which ends waits for people.
     pub fn advance(&self, secs: i64) {
         self.skew_secs.fetch_add(secs, Ordering::SeqCst);
     }

@@ -1,14 +1,14 @@
 use backstay::agent::AgentBuilder;
 use backstay::schedule::FireStatus::*;
-use backstay::schedule::{Misfire, Overlap, Stop};
-use backstay::store::{RunFilter, StoredStatus};
+use backstay::schedule::{Misfire, Overlap};
+use backstay::store::StoredStatus;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{CancellationToken, Decision, ErrorCode, Retry, Store, Tool, Usage, tool};
 use serde_json::{Value, json};
 
 use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
 
-fn refund(refunds: &Seen<()>, taking: u64) -> Tool {
+pub fn refund(refunds: &Seen<()>, taking: u64) -> Tool {
     let refunds = refunds.clone();
     tool("refund").description("Refund the order").raw_schema(json!({"type": "object"})).execute_raw(move |_: Value| {
         refunds.push(());
@@ -19,15 +19,15 @@ fn refund(refunds: &Seen<()>, taking: u64) -> Tool {
     })
 }
 
-fn call_refund() -> Reply {
+pub fn call_refund() -> Reply {
     Reply::tool_call("refund", json!({}))
 }
 
-fn clerk(model: &ScriptedModel, store: &Store) -> AgentBuilder {
+pub fn clerk(model: &ScriptedModel, store: &Store) -> AgentBuilder {
     model.client().agent("model").name("clerk").store(store.clone()).max_retries(0)
 }
 
-async fn approve(store: &Store, run_id: &str) {
+pub async fn approve(store: &Store, run_id: &str) {
     let pending = store.run(run_id).await.unwrap().unwrap().pending();
     store.decide(run_id, &pending[0].id, Decision::Approve, "ada").await.unwrap();
 }
@@ -137,17 +137,6 @@ async fn the_agents_token_stops_the_job_and_cancels_its_fire() {
     assert_eq!(agent.every(secs(10)).invoke("Go.").await.unwrap_err().code, ErrorCode::Cancelled);
 }
 
-#[tokio::test(start_paused = true)]
-async fn runs_are_deleted_with_their_records() {
-    let (rig, model) = (Rig::new(), ScriptedModel::from_fn(|_| Reply::text("ok")));
-    let agent = clerk(&model, rig.store()).build().unwrap();
-    let job = agent.every(secs(1)).name("chatty").max_runs(9).history_limit(2).invoke("Go.").await.unwrap();
-    job.wait().await;
-    assert_eq!(rig.store().runs(RunFilter::default()).await.unwrap().len(), 2);
-    job.remove(Stop::Drain(secs(1))).await.unwrap();
-    assert_eq!(rig.store().runs(RunFilter::default()).await.unwrap().len(), 0);
-}
-
 #[tokio::test]
 async fn each_client_has_its_own_scheduler_and_an_agent_keeps_to_its_store() {
     let (rig, model) = (Rig::new(), ScriptedModel::new([Reply::text("ok")]));
@@ -161,23 +150,6 @@ async fn each_client_has_its_own_scheduler_and_an_agent_keeps_to_its_store() {
     let elsewhere = clerk(&model, &Store::in_memory().unwrap()).build().unwrap();
     let error = elsewhere.every(secs(1)).scheduler(&rig.scheduler).invoke("Go.").await.unwrap_err();
     assert_eq!(error.code, ErrorCode::Configuration);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_skips_behind_a_long_fire_share_a_record_and_leave_it_in_the_history() {
-    let (rig, skips) = (Rig::new(), Seen::new());
-    let model = ScriptedModel::new([call_refund(), Reply::text("done"), Reply::text("next")]);
-    let agent = clerk(&model, rig.store()).tool(refund(&Seen::new(), 0).requires_approval()).build().unwrap();
-    let job = agent.every(secs(10)).name("refunds").history_limit(3).max_runs(2).on_skip(skips.callback());
-    let (job, long) = (job.invoke("Go.").await.unwrap(), format!("refunds@{}", at(10)));
-    pass(205).await;
-    approve(rig.store(), &long).await;
-    job.wait().await;
-    assert_eq!(outline(&job).await, [(10, Succeeded, 1), (20, SkippedOverlap, 19), (210, Succeeded, 1)]);
-    assert_eq!(records(&job).await[1].skipped.unwrap().through, at(200));
-    assert!(rig.store().run(&long).await.unwrap().is_some());
-    let announced: u64 = skips.all().iter().map(|it| it.skipped.unwrap().count).sum();
-    assert_eq!((job.counters().await.unwrap().skipped, announced), (19, 19));
 }
 
 #[test]

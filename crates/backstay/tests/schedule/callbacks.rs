@@ -72,3 +72,18 @@ async fn a_failure_with_no_on_error_is_logged() {
         "{log}"
     );
 }
+
+#[tokio::test]
+async fn a_stores_shutdown_waits_for_on_success() {
+    let (rig, successes) = (Rig::new(), Seen::new());
+    let (note, (entered, mut in_callback)) = (successes.callback(), tokio::sync::mpsc::unbounded_channel());
+    let job = rig.scheduler.at(rig.clock.now()).on_success(move |record| {
+        entered.send(()).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        note(record);
+    });
+    job.invoke(rig.taking(0)).await.unwrap();
+    in_callback.recv().await;
+    rig.store().shutdown(secs(600)).await.unwrap();
+    assert_eq!(successes.all().len(), 1);
+}

@@ -59,7 +59,7 @@ fn a_changed_definition_applies_from_the_restart_and_accounts_for_what_was_misse
 #[test]
 fn a_dead_owners_fire_runs_again_only_if_idempotent_and_never_blocks_the_job() {
     for (idempotent, status, starts) in
-        [(true, Succeeded, vec![(60, 75), (120, 120)]), (false, Failed, vec![(120, 120)])]
+        [(true, Succeeded, vec![(60, 62), (120, 120)]), (false, Failed, vec![(120, 120)])]
     {
         let folder = tempdir().unwrap();
         in_a_fire(folder.path(), idempotent).kill();
@@ -72,14 +72,28 @@ fn a_dead_owners_fire_runs_again_only_if_idempotent_and_never_blocks_the_job() {
 }
 
 #[test]
-fn a_dead_owners_lease_ends_on_time_after_the_clock_steps_back() {
+fn a_frozen_owner_is_watched_for_one_lease_whatever_the_wall_clock_says() {
+    for start in [-5000, 61, 100] {
+        let folder = tempdir().unwrap();
+        let _frozen = in_a_fire(folder.path(), true);
+        Process::start(folder.path(), start).run(async |rig| {
+            every_minute(rig, true, 1).await;
+            pass(18).await;
+            assert_eq!(rig.starts.all(), [(60, start + 15)]);
+        });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_that_starts_just_after_a_step_forward_leaves_a_live_owner_its_fire() {
     let folder = tempdir().unwrap();
-    in_a_fire(folder.path(), true).kill();
-    Process::start(folder.path(), -5000).run(async |rig| {
-        every_minute(rig, true, 1).await;
-        pass(20).await;
-        assert_eq!(rig.starts.all(), [(60, -4985)]);
-    });
+    let old = Rig::on_file(folder.path(), 0).await;
+    let job = every_minute(&old, false, 10).await;
+    pass(61).await;
+    old.step(40);
+    every_minute(&Rig::on_file(folder.path(), 101).await, false, 10).await;
+    pass(10).await;
+    assert_eq!(outline(&job).await, [(60, Succeeded, 1)]);
 }
 
 #[test]
@@ -120,7 +134,7 @@ fn an_owner_that_was_fenced_stops_its_attempt_at_the_next_heartbeat() {
     });
     Process::start(folder.path(), 90).run(async |rig| {
         every_minute(rig, false, 0).await;
-        pass(1).await;
+        pass(16).await;
     });
     assert!(!tokens.all()[0].is_cancelled());
     frozen.run(async |_| pass(5).await);
@@ -265,8 +279,7 @@ fn a_store_that_shuts_down_gives_a_closure_the_grace_and_no_more() {
             rig.store().shutdown(secs(grace)).await.unwrap();
             assert_eq!(rig.now(), returns_at);
         });
-        first.kill();
-        // Within the first one's lease, so a fire that it had not released would still be running.
+        // It lives on, and this is within its lease: a fire that it had not released would still be running.
         Process::start(folder.path(), returns_at).run(async |rig| {
             let job = every_minute(rig, false, 10).await;
             pass(1).await;

@@ -153,8 +153,12 @@ impl Process {
         self.runtime.block_on(work(&self.rig))
     }
 
-    /// Runs no destructor, so it says no goodbye to the store.
+    /// Runs no destructor, so it says no goodbye to the store. Its locks outlive it here, so their files must go.
     pub fn kill(self) {
+        let files = self.rig.store().path().unwrap().parent().unwrap().read_dir().unwrap().map(|it| it.unwrap().path());
+        files
+            .filter(|path| path.to_string_lossy().contains("-owner-"))
+            .for_each(|it| std::fs::remove_file(it).unwrap());
         std::mem::forget(self);
     }
 }

@@ -120,5 +120,5 @@ async fn stores_that_race_to_make_the_file_and_to_write_all_succeed() {
     });
     futures_util::future::try_join_all(racers).await.unwrap();
     let jobs = Store::open(&path).await.unwrap().jobs().await.unwrap();
-    assert_eq!(jobs.iter().map(|job| job.recent.len()).collect::<Vec<_>>(), [10; 8]);
+    assert_eq!(jobs.iter().map(|job| job.counters.skipped).collect::<Vec<_>>(), [9; 8]);
 }

@@ -97,7 +97,7 @@ impl Job {
         }
         let call = lock(&self.callbacks).for_event(&event);
         if let Some(call) = call {
-            self.lane.push(call, &self.threads, &self.calls);
+            self.lane.push(call, &self.threads, &self.calls, &self.store);
         }
         self.emit(event);
     }

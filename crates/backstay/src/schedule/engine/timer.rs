@@ -73,8 +73,9 @@ fn take_due(engine: &Engine, now: Timestamp) -> Option<(Vec<Due>, Option<Timesta
 
 /// Wakes the jobs that something other than the clock has given work.
 async fn poll(engine: &Engine, seen: Watermark) -> Watermark {
-    let (now, in_memory) = (engine.store.clock().now(), engine.store.path().is_none());
-    let found = engine.store.read(move |connection| ledger::needing_attention(connection, seen, now, in_memory)).await;
+    let (roster, in_memory) = (engine.store.roster(), engine.store.path().is_none());
+    let found =
+        engine.store.read(move |connection| ledger::needing_attention(connection, seen, &roster, in_memory)).await;
     let (flagged, seen) = found.unwrap_or_else(|error| {
         tracing::error!(%error, "the scheduler cannot read its store");
         (Vec::new(), seen)
@@ -150,6 +151,10 @@ fn apply(engine: &Arc<Engine>, lease: &Lease, Due { job, definition, _ticking }:
     }
     for number in tick.to_cancel {
         lock(&job.running).get(&number).inspect(|token| token.cancel());
+    }
+    for fire_id in tick.to_discard {
+        let task = definition.task.clone();
+        job.fires.spawn(async move { task.discard(&fire_id).await });
     }
     if tick.over && !tick.busy && !*job.ended.borrow() {
         engine.complete(job, definition);

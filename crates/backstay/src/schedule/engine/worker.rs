@@ -71,8 +71,20 @@ impl Worker {
     }
 
     async fn run(mut self, adopted: bool) {
-        if self.fire.record.status.is_finished() {
+        let status = self.fire.record.status;
+        // Nobody has told of what the fire came to while no scheduler had it.
+        let is_news = match status {
+            FireStatus::Waiting | FireStatus::Failed => self.fire.record.resumed,
+            _ => status.is_finished(),
+        };
+        if is_news {
+            self.job.announce(self.fire.record.clone());
+        }
+        if status == FireStatus::Failed {
             return self.report_failure().await;
+        } else if status.is_finished() {
+            self.commit(OpenFire::close).await;
+            return;
         }
         let Err(exit) = self.attempts(adopted).await;
         let has_no_heir = self.job.anonymous && (self.job.release.is_cancelled() || self.job.abandon.is_cancelled());
@@ -99,7 +111,7 @@ impl Worker {
                 self.await_decision().await?;
             }
             self.back_off().await?;
-            let retries = self.fire.record.attempt > 1 && !waited;
+            let retries = self.fire.record.is_retry() && !waited;
             match self.attempt(std::mem::replace(&mut continues, true), retries).await? {
                 End::Finished(Ok(output)) => return Err(Exit::Finished(Ok(output))),
                 End::Finished(Err(error)) => self.plan_retry(error.with_partial_run(None))?,
@@ -141,7 +153,7 @@ impl Worker {
 
     /// A fresh total; for a retry, no later than the job's next fire, which may have passed.
     fn deadline(&self) -> Deadline {
-        let next_fire = self.fire.retry_until.filter(|_| self.fire.record.attempt > 1);
+        let next_fire = self.fire.retry_until.filter(|_| self.fire.record.is_retry());
         let cut_off =
             next_fire.map(|next_fire| Deadline::after(retry_bound(self.engine.store.clock().now(), next_fire)));
         Deadline::after(self.definition.task.total()).earlier(cut_off)

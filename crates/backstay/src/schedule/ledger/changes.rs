@@ -29,6 +29,7 @@ impl Store {
         latest: u64,
         unfinished: Vec<u64>,
     ) -> Result<Option<JobChanges>> {
+        self.catch_up_jobs(Some(name)).await;
         let name = name.to_owned();
         self.read(move |db| {
             let sql = "SELECT id, (SELECT min(number) FROM past_fires WHERE job = jobs.id) FROM jobs WHERE name = ?";

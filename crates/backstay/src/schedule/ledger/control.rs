@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::fires::{OpenFire, forget, record_skip, replace_all};
+use super::fires::{OpenFire, delete_with_runs, record_skip, replace_all};
 use super::job::{JobId, JobRow};
+use super::resumes::catch_up;
 use crate::error::Result;
 use crate::schedule::plan::{Admission, FireStatus, Lifecycle, RunRecord, Schedule, SkipReason};
 use crate::store::{Outcome, Sql, Store, Tx};
@@ -55,8 +56,12 @@ pub(in crate::schedule) fn register(
 
 /// Deletes a job with its history.
 pub(in crate::schedule) fn remove(tx: &Tx<'_>, id: JobId) -> Outcome<()> {
-    forget(tx, id, i64::MAX, true)?;
-    tx.run("DELETE FROM open_fires WHERE job = ?", [id])?;
+    delete_with_runs(tx, "DELETE FROM past_fires WHERE job = ?", [id])?;
+    tx.run(
+        "UPDATE runs SET managed = 0 WHERE id IN (SELECT record ->> 'fire_id' FROM open_fires WHERE job = ?)",
+        [id],
+    )?;
+    delete_with_runs(tx, "DELETE FROM open_fires WHERE job = ?", [id])?;
     tx.run("DELETE FROM jobs WHERE id = ?", [id]).map(drop)
 }
 
@@ -101,9 +106,11 @@ impl Store {
     /// Queues a fire outside the schedule, and returns its record: pending, or skipped by the overlap policy.
     pub async fn trigger_job(&self, name: &str) -> Result<RunRecord> {
         self.change_job(name, |tx, job| {
+            catch_up(tx, job)?;
             let mut fires = OpenFire::of(tx, job)?;
             let admission = Admission::of(job.schedule.overlap, OpenFire::unfinished(&fires, tx.now));
-            let number = job.records.unsigned_abs() + 1;
+            let sql = "UPDATE jobs SET triggers = triggers + 1 WHERE id = ? RETURNING triggers";
+            let number = tx.one(sql, [job.id], |row| Ok(row.get(0)?))?.map_or(0, i64::unsigned_abs);
             let record = RunRecord::manual(&job.name, number, tx.now, admission != Admission::Skip);
             match admission {
                 Admission::Skip => return record_skip(tx, job, record),
@@ -117,8 +124,8 @@ impl Store {
         .await
     }
 
-    /// Deletes a job with its history. A scheduler that has the job stops it when it is next due, and a fire in
-    /// progress is left no record: stop the job first.
+    /// Deletes a job with its history. A scheduler that has the job stops it when it is next due. A fire in
+    /// progress has no record from then on, and an agent's goes on as a run that [`recover`](Self::recover) continues.
     pub async fn remove_job(&self, name: &str) -> Result<()> {
         self.change_job(name, |tx, job| remove(tx, job.id)).await
     }

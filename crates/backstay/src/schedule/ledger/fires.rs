@@ -1,5 +1,5 @@
 use jiff::Timestamp;
-use rusqlite::Connection;
+use rusqlite::{Connection, Params};
 
 use super::JobCounters;
 use super::job::{JobId, JobRow, Retention, json};
@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorCode};
 use crate::schedule::plan::{FireStatus, Lifecycle, RunRecord};
 use crate::store::{Micros, Outcome, Owner, Sql, Tx, delete_run};
 
-/// A fire that still needs a turn, an outcome or its `on_error`.
+/// A fire that still needs a turn, an outcome or its callback.
 #[derive(Clone, Debug)]
 pub(in crate::schedule) struct OpenFire {
     pub(in crate::schedule) job: JobId,
@@ -97,14 +97,27 @@ impl OpenFire {
 
     /// Adds the outcome to the job's counters.
     pub(in crate::schedule) fn count(&self, tx: &Tx<'_>) -> Outcome<()> {
-        count(tx, self.job, &self.record)
+        count(tx, self.job, &self.record, 1)
     }
 
-    /// Adds a fire that has no open row to the history, and drops what has fallen out of it.
+    /// Adds a fire that has no open row to the history, and drops what has fallen out of it. Records leave in the
+    /// order that they ended, so a long fire stays as long as a short one.
     pub(super) fn archive(&self, tx: &Tx<'_>) -> Outcome<()> {
-        tx.run("INSERT INTO past_fires (job, number, record) VALUES (?, ?, ?)", (self.job, self.number, self.json()?))?;
+        let sql = "SELECT coalesce(max(place), 0) + 1 FROM past_fires WHERE job = ?";
+        let place: i64 = tx.one(sql, [self.job], |row| Ok(row.get(0)?))?.unwrap_or(1);
+        let sql = "INSERT INTO past_fires (job, number, place, record) VALUES (?, ?, ?, ?)";
+        tx.run(sql, (self.job, self.number, place, self.json()?))?;
         let Retention { keep, has_runs } = self.retention;
-        if self.number > keep { forget(tx, self.job, self.number - keep, has_runs) } else { Ok(()) }
+        let old = (self.job, place - keep);
+        match has_runs {
+            _ if place <= keep => Ok(()),
+            false => tx.run("DELETE FROM past_fires WHERE job = ? AND place <= ?", old).map(drop),
+            true => {
+                let sql = "DELETE FROM past_fires WHERE job = ? AND place <= ? \
+                           AND record ->> 'fire_id' NOT IN (SELECT fire_id FROM reopened_fires)";
+                delete_with_runs(tx, sql, old)
+            }
+        }
     }
 
     /// Cancels a fire that has not started.
@@ -121,8 +134,8 @@ impl OpenFire {
     }
 }
 
-/// Records slots or a manual fire as skipped. Slots join the latest record if that skipped slots for the same reason,
-/// so that the skips behind a long fire do not push it out of the history. What is returned has the new slots alone.
+/// Records slots or a manual fire as skipped. They join the latest record if that was skipped for the same reason, so
+/// that the skips behind a long fire do not fill the history. What is returned has the new ones alone.
 pub(super) fn record_skip(tx: &Tx<'_>, job: &mut JobRow, record: RunRecord) -> Outcome<RunRecord> {
     let sql = "SELECT record FROM past_fires WHERE job = ? AND number = ?";
     let latest: Option<RunRecord> = tx.one(sql, (job.id, job.records), |row| json(row, 0))?;
@@ -133,17 +146,19 @@ pub(super) fn record_skip(tx: &Tx<'_>, job: &mut JobRow, record: RunRecord) -> O
         }
         None => OpenFire::new(job, record.clone()).archive(tx)?,
     }
-    count(tx, job.id, &record)?;
+    count(tx, job.id, &record, 1)?;
     Ok(record)
 }
 
-fn count(tx: &Tx<'_>, job: JobId, record: &RunRecord) -> Outcome<()> {
+/// Adds an outcome to the job's counters, or with a `sign` of -1 takes it back.
+pub(super) fn count(tx: &Tx<'_>, job: JobId, record: &RunRecord, sign: i64) -> Outcome<()> {
     let sql = "UPDATE jobs SET succeeded = succeeded + ?, failed = failed + ?, cancelled = cancelled + ?,
                skipped = skipped + ?, retries = retries + ? WHERE id = ?";
     let mut own = JobCounters::default();
     super::count(&mut own, record);
     let [succeeded, failed, cancelled, skipped, retries] =
-        [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries].map(|it| i64::try_from(it).unwrap_or(0));
+        [own.succeeded, own.failed, own.cancelled, own.skipped, own.retries]
+            .map(|it| sign * i64::try_from(it).unwrap_or(0));
     tx.run(sql, (succeeded, failed, cancelled, skipped, retries, job)).map(drop)
 }
 
@@ -158,12 +173,9 @@ pub(super) fn replace_all(tx: &Tx<'_>, fires: &mut Vec<OpenFire>) -> Outcome<Vec
     pending.map(|fire| fire.withdraw(tx, "a later fire replaced it")).collect()
 }
 
-/// Deletes a job's past records up to `number`.
-pub(super) fn forget(tx: &Tx<'_>, job: JobId, number: i64, has_runs: bool) -> Outcome<()> {
-    if has_runs {
-        let sql = "SELECT record ->> 'fire_id' FROM past_fires WHERE job = ? AND number <= ?";
-        let runs: Vec<String> = tx.all(sql, (job, number), |row| Ok(row.get(0)?))?;
-        runs.iter().try_for_each(|id| delete_run(tx, id))?;
-    }
-    tx.run("DELETE FROM past_fires WHERE job = ? AND number <= ?", (job, number)).map(drop)
+/// Runs a `DELETE` of fires, and deletes those of their runs that are finished.
+pub(super) fn delete_with_runs(tx: &Tx<'_>, delete: &str, params: impl Params) -> Outcome<()> {
+    let runs: Vec<String> =
+        tx.all(&format!("{delete} RETURNING record ->> 'fire_id'"), params, |row| Ok(row.get(0)?))?;
+    runs.iter().try_for_each(|id| delete_run(tx, id).map(drop))
 }

@@ -54,9 +54,12 @@ impl JobRow {
         })
     }
 
+    pub(super) fn id_of(connection: &Connection, name: &str) -> Outcome<Option<JobId>> {
+        connection.one("SELECT id FROM jobs WHERE name = ?", [name], |row| Ok(row.get(0)?))
+    }
+
     pub(super) fn find(connection: &Connection, name: &str) -> Outcome<Option<Self>> {
-        let id = connection.one("SELECT id FROM jobs WHERE name = ?", [name], |row| Ok(row.get(0)?))?;
-        id.map_or(Ok(None), |id| Self::load(connection, id, None))
+        Self::id_of(connection, name)?.map_or(Ok(None), |id| Self::load(connection, id, None))
     }
 
     pub(super) fn named(connection: &Connection, name: &str) -> Outcome<Self> {

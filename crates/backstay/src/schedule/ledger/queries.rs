@@ -41,7 +41,7 @@ pub struct JobCounters {
     pub fired: u64,
     /// Fires that succeeded.
     pub succeeded: u64,
-    /// Fires whose last attempt failed.
+    /// Fires whose last attempt failed. One whose run is resumed is counted anew, by its new outcome.
     pub failed: u64,
     /// Fires that were stopped or replaced.
     pub cancelled: u64,
@@ -66,7 +66,16 @@ pub fn job_info(name: &str, schedule: &Schedule, cursor: Cursor, paused: bool, n
 
 /// Adds a record that has its outcome to a job's totals.
 pub fn count(counters: &mut JobCounters, record: &RunRecord) {
-    let add = |total: &mut u64, more: u64| *total = total.saturating_add(more);
+    tally(counters, record, u64::saturating_add);
+}
+
+/// Takes that back, for a fire that is reopened.
+pub fn uncount(counters: &mut JobCounters, record: &RunRecord) {
+    tally(counters, record, u64::saturating_sub);
+}
+
+fn tally(counters: &mut JobCounters, record: &RunRecord, change: fn(u64, u64) -> u64) {
+    let add = |total: &mut u64, more: u64| *total = change(*total, more);
     add(&mut counters.succeeded, (record.status == FireStatus::Succeeded).into());
     add(&mut counters.failed, (record.status == FireStatus::Failed).into());
     add(&mut counters.cancelled, (record.status == FireStatus::Cancelled).into());
@@ -83,6 +92,7 @@ impl Store {
 
     /// A page of jobs: up to `limit` whose names sort after `name`.
     pub async fn jobs_after(&self, name: &str, limit: usize) -> Result<Vec<JobInfo>> {
+        self.catch_up_jobs(None).await;
         let (name, now) = (name.to_owned(), self.clock().now());
         self.read(move |connection| {
             let sql = "SELECT name FROM jobs WHERE name > ? ORDER BY name LIMIT ?";
@@ -113,6 +123,7 @@ impl Store {
         name: &str,
         read: impl FnOnce(&Connection, &JobRow, Timestamp) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
+        self.catch_up_jobs(Some(name)).await;
         let (name, now) = (name.to_owned(), self.clock().now());
         self.read(move |connection| read(connection, &JobRow::named(connection, &name)?, now)).await
     }

@@ -7,8 +7,9 @@ use rusqlite::Connection;
 
 use super::fires::{OpenFire, record_skip, replace_all};
 use super::job::{JobId, JobRow};
+use super::resumes::catch_up;
 use crate::schedule::plan::{FireStatus, Lifecycle, RunRecord, Schedule, SlotDecision};
-use crate::store::{Lease, Micros, Outcome, Sql, Tx};
+use crate::store::{Lease, Outcome, Roster, Sql, Tx, is_run_driven};
 
 /// What the scheduler is to do once a tick is committed.
 #[derive(Default)]
@@ -21,6 +22,8 @@ pub(in crate::schedule) struct Tick {
     pub(in crate::schedule) settled: Vec<RunRecord>,
     /// The numbers of the fires that are asked to stop.
     pub(in crate::schedule) to_cancel: Vec<i64>,
+    /// The ids of those that have no worker, because whoever resumed their run is driving it.
+    pub(in crate::schedule) to_discard: Vec<String>,
     pub(in crate::schedule) due: Option<Timestamp>,
     pub(in crate::schedule) paused: bool,
     /// The schedule has no slot left.
@@ -40,6 +43,7 @@ pub(in crate::schedule) fn tick(
 ) -> Outcome<Option<Tick>> {
     lease.check(tx)?;
     let Some(mut job) = JobRow::load(tx, id, Some(known))? else { return Ok(None) };
+    catch_up(tx, &mut job)?;
     let (mut fires, mut tick, stored) = (OpenFire::of(tx, &job)?, Tick::default(), job.records);
     let decisions = match job.paused {
         true => Vec::new(),
@@ -67,7 +71,12 @@ pub(in crate::schedule) fn tick(
     for mut fire in fires {
         if fire.record.status != FireStatus::Pending {
             tick.to_cancel.extend(fire.cancel.then_some(fire.number));
-            if !running_here.contains(&fire.number) && !fire.owner.map_or(Ok(false), |it| lease.is_held(tx, it))? {
+            if running_here.contains(&fire.number) || lease.is_held(tx, fire.owner)? {
+                continue;
+            }
+            if job.retention.has_runs && is_run_driven(tx, lease, &fire.record.fire_id)? {
+                tick.to_discard.extend(fire.cancel.then_some(fire.record.fire_id));
+            } else {
                 fire.owner = Some(lease.owner());
                 fire.put(tx)?;
                 tick.adopted.push(fire);
@@ -100,11 +109,11 @@ pub(in crate::schedule) struct Watermark {
 /// A job, with its revision if that is what changed.
 type Flagged = (JobId, Option<i64>);
 
-/// The jobs that another process has changed, and those with a fire that is queued, ownerless or asked to stop.
+/// The jobs that another process has changed, and those with a fire that is queued, ownerless, resumed or asked to stop.
 pub(in crate::schedule) fn needing_attention(
     connection: &Connection,
     seen: Watermark,
-    now: Timestamp,
+    roster: &Roster,
     in_memory: bool,
 ) -> Outcome<(Vec<Flagged>, Watermark)> {
     let changes = connection.total_changes();
@@ -112,10 +121,11 @@ pub(in crate::schedule) fn needing_attention(
         return Ok((Vec::new(), seen));
     }
     let sql = "SELECT id, revision FROM jobs WHERE revision > ?1
-               UNION ALL
-               SELECT DISTINCT job, NULL FROM open_fires
-               WHERE cancel OR owner IS NULL OR owner NOT IN (SELECT id FROM owners WHERE abs(?2 - renewed_at) < lease)";
-    let jobs: Vec<Flagged> = connection.all(sql, (seen.revision, Micros(now)), |row| Ok(row.try_into()?))?;
+               UNION ALL SELECT job, NULL FROM reopened_fires
+               UNION ALL SELECT DISTINCT job, NULL FROM open_fires
+               WHERE cancel OR owner IS NULL OR owner NOT IN (SELECT value FROM json_each(?2))";
+    let living = serde_json::to_string(&roster.living(connection)?)?;
+    let jobs: Vec<Flagged> = connection.all(sql, (seen.revision, living), |row| Ok(row.try_into()?))?;
     let revision = jobs.iter().filter_map(|&(_, revision)| revision).max().unwrap_or(seen.revision);
     Ok((jobs, Watermark { revision, changes }))
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{FireStatus, RunRecord, SkipReason, Skipped, SlotDecision, between, later};
+use crate::agent::AgentRun;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::Retry;
@@ -14,6 +15,11 @@ use crate::policy::Retry;
 /// The bound on a retry that is at work at `now`.
 pub fn retry_bound(now: Timestamp, retry_until: Timestamp) -> EffectiveBound {
     EffectiveBound { name: Bound::TotalExecution, value: between(now, retry_until), source: BoundSource::Schedule }
+}
+
+/// What a fire's record keeps of an agent's answer.
+pub fn output_of(run: AgentRun) -> Value {
+    run.object.unwrap_or(Value::String(run.output_text))
 }
 
 /// What every driver of jobs does with a [`RunRecord`].
@@ -31,6 +37,9 @@ pub trait Lifecycle: Sized {
 
     /// One record for this and the `next`, if both were skipped for the same reason.
     fn joined_with(self, next: &Self) -> Option<Self>;
+
+    /// Someone has resumed the fire's run. It is running again, and ends as that run does, with no retry.
+    fn reopen(&mut self);
 
     /// Whether a fire that is due at `now` overlaps this one. A retry that it cuts off is not in its way.
     fn is_in_the_way(&self, retry_until: Option<Timestamp>, now: Timestamp) -> bool;
@@ -69,6 +78,7 @@ impl Lifecycle for RunRecord {
             retry_at: None,
             skipped,
             manual: false,
+            resumed: false,
         }
     }
 
@@ -91,13 +101,18 @@ impl Lifecycle for RunRecord {
     }
 
     fn joined_with(self, next: &Self) -> Option<Self> {
-        let (own, added) = (self.skipped_slots()?, next.skipped_slots()?);
+        let (own, added) = self.skipped.zip(next.skipped).filter(|(own, added)| own.reason == added.reason)?;
         let skipped = Skipped { count: own.count.saturating_add(added.count), more: own.more || added.more, ..added };
-        (own.reason == added.reason).then_some(Self { skipped: Some(skipped), finished_at: next.finished_at, ..self })
+        Some(Self { skipped: Some(skipped), finished_at: next.finished_at, manual: self.manual && next.manual, ..self })
+    }
+
+    fn reopen(&mut self) {
+        (self.status, self.resumed) = (FireStatus::Running, true);
+        (self.finished_at, self.retry_at, self.error) = (None, None, None);
     }
 
     fn is_in_the_way(&self, retry_until: Option<Timestamp>, now: Timestamp) -> bool {
-        let is_retried = self.status == FireStatus::Running && (self.attempt > 1 || self.retry_at.is_some());
+        let is_retried = self.status == FireStatus::Running && (self.is_retry() || self.retry_at.is_some());
         let is_cut_off = is_retried && retry_until.is_some_and(|until| until <= now);
         !self.status.is_finished() && !is_cut_off
     }
@@ -114,7 +129,8 @@ impl Lifecycle for RunRecord {
             retry_until.is_none_or(|until| at < until).then_some(at)
         };
         // The policy may hold the user's predicate.
-        match catch_unwind(AssertUnwindSafe(plan)).ok().flatten().filter(|_| error.code != ErrorCode::Cancelled) {
+        let may_retry = error.code != ErrorCode::Cancelled && !self.resumed;
+        match catch_unwind(AssertUnwindSafe(plan)).ok().flatten().filter(|_| may_retry) {
             Some(at) => (self.retry_at, self.error) = (Some(at), Some(error)),
             None => return Err(error),
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use advance::{Cursor, SlotDecision};
 pub use cron::Cron;
 use jiff::Timestamp;
-pub use lifecycle::{Lifecycle, retry_bound};
+pub use lifecycle::{Lifecycle, output_of, retry_bound};
 pub use policies::{Admission, Jitter, Misfire, Overlap};
 pub use record::{FireStatus, RunRecord, SkipReason, Skipped};
 use serde::{Deserialize, Serialize};

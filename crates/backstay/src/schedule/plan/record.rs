@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::error::Error;
 use crate::model::{Usage, seconds};
 
-/// The one record of a fire, with all its attempts, or of slots in a row that were skipped.
+/// The one record of a fire, with all its attempts, or of fires in a row that were skipped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RunRecord {
@@ -44,6 +44,9 @@ pub struct RunRecord {
     /// Someone triggered it, outside the schedule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub manual: bool,
+    /// Someone resumed its run after that had failed or was cancelled. The fire has followed the run since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumed: bool,
 }
 
 /// Where a fire stands.
@@ -69,7 +72,7 @@ pub enum FireStatus {
     SkippedOverlap,
 }
 
-/// Slots in a row that did not run.
+/// Slots and manual fires in a row that did not run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Skipped {
@@ -102,9 +105,9 @@ pub enum SkipReason {
 }
 
 impl RunRecord {
-    /// The slots that it skips, if any. Such a record grows while it is the job's latest.
-    pub(crate) fn skipped_slots(&self) -> Option<Skipped> {
-        self.skipped.filter(|_| !self.manual)
+    /// Whether the latest attempt is one that the retry policy made, which the job's next fire cuts off.
+    pub(in crate::schedule) fn is_retry(&self) -> bool {
+        self.attempt > 1 && !self.resumed
     }
 
     /// The output, if it is text.

@@ -1,13 +1,12 @@
 //! Becoming a run's one owner.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use super::journal::{Owned, shut_down};
 use super::rows::{Head, Journaled, no_such_run};
-use super::{Active, StoredStatus, conversation};
+use super::{StoredStatus, conversation};
 use crate::agent::Decision;
 use crate::agent::driver::{Claim, Durability, Opened, RunLog};
 use crate::error::{Error, ErrorCode, Result};
@@ -90,7 +89,6 @@ impl Store {
             managed: claim.managed,
             nested: claim.nested,
             lease,
-            active: Arc::clone(self.active()),
         };
         let granted = self.write(move |tx| request.grant(tx)).await?;
         journal.claimed(granted.as_ref().and_then(|granted| granted.owned));
@@ -110,7 +108,6 @@ struct Request {
     managed: bool,
     nested: bool,
     lease: Lease,
-    active: Arc<Active>,
 }
 
 struct Granted {
@@ -129,7 +126,7 @@ impl Request {
                 format!("the run `{}` exists, for another agent or conversation (agent `{}`)", self.id, head.agent);
             return Err(Error::invalid_request(clash).into());
         }
-        if head.owner.is_some_and(|owner| owner != self.lease.owner()) && self.is_driven(tx, &head)? {
+        if head.owner.is_some_and(|owner| owner != self.lease.owner()) && head.is_driven(tx, &self.lease)? {
             return Ok(None);
         }
         if head.cancel_asked {
@@ -153,8 +150,9 @@ impl Request {
             earlier_turns = conversation::turns_before(tx, &self.agent, conversation, head.key)?;
         }
         if takes_over {
-            let sql = "UPDATE runs SET owner = ?, status = ?, error = NULL WHERE key = ?";
-            tx.run(sql, (self.lease.owner(), StoredStatus::Running, head.key))?;
+            let sql = "UPDATE runs SET owner = ?, status = ?, error = NULL, reopened = reopened OR managed AND ? \
+                       WHERE key = ?";
+            tx.run(sql, (self.lease.owner(), StoredStatus::Running, has_failed && !self.managed, head.key))?;
         }
         Ok(Some(Granted { owned: takes_over.then_some(head.key), records, earlier_turns }))
     }
@@ -185,7 +183,7 @@ impl Request {
         let Some(id) = conversation::latest_turn(tx, &self.agent, conversation)? else { return Ok(true) };
         let latest = Head::get(tx, &id)?;
         match latest.status {
-            StoredStatus::Running if self.is_driven(tx, &latest)? => return Ok(false),
+            StoredStatus::Running if latest.is_driven(tx, &self.lease)? => return Ok(false),
             StoredStatus::Running if latest.owner.is_some() => {
                 latest.cancel(tx, "the turn's process died, and the conversation went on")?;
             }
@@ -200,19 +198,20 @@ impl Request {
         }
         Ok(true)
     }
+}
 
-    fn is_driven(&self, tx: &Tx<'_>, head: &Head) -> Outcome<bool> {
-        head.is_driven(tx, &self.lease, &self.active)
-    }
+/// Whether a live process drives the run of this id.
+#[cfg(feature = "schedule")]
+pub(crate) fn is_run_driven(tx: &Tx<'_>, lease: &Lease, id: &str) -> Outcome<bool> {
+    Head::find(tx, id)?.map_or(Ok(false), |head| head.is_driven(tx, lease))
 }
 
 impl Head {
     /// Whether a live process drives the run. If not, its last owner can commit nothing more to it.
-    pub(super) fn is_driven(&self, tx: &Tx<'_>, lease: &Lease, active: &Active) -> Outcome<bool> {
+    pub(super) fn is_driven(&self, tx: &Tx<'_>, lease: &Lease) -> Outcome<bool> {
         match self.owner {
-            None => Ok(false),
-            Some(owner) if owner == lease.owner() => Ok(active.has(&self.id)),
-            Some(owner) => lease.is_held(tx, owner),
+            Some(owner) if owner == lease.owner() => Ok(lease.runs().has(&self.id)),
+            other => lease.is_held(tx, other),
         }
     }
 }

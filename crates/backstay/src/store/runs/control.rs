@@ -1,9 +1,8 @@
 //! What people do with stored runs, by id and from any process.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::rows::{Head, delete_run};
+use super::rows::{Head, delete_run, has_outer_run};
 use crate::agent::Decision;
 use crate::error::{Error, Result};
 use crate::store::{Micros, Sql, Store};
@@ -40,13 +39,13 @@ impl Store {
     }
 
     pub(crate) async fn cancel_if_unfinished(&self, run_id: &str) -> Result<bool> {
-        let (id, lease, active) = (run_id.to_owned(), self.lease().await?, Arc::clone(self.active()));
+        let (id, lease) = (run_id.to_owned(), self.lease().await?);
         let unfinished = self.write(move |tx| {
             let head = Head::get(tx, &id)?;
             if head.status.is_finished() {
                 return Ok(false);
             }
-            match head.is_driven(tx, &lease, &active)? {
+            match head.is_driven(tx, &lease)? {
                 true => drop(tx.run("UPDATE runs SET cancel_asked = 1 WHERE key = ?", [head.key])?),
                 false => head.cancel(tx, CANCELLED)?,
             }
@@ -60,9 +59,11 @@ impl Store {
     }
 
     /// Deletes the runs that ended more than `age` ago, and gives their number. A conversation's turns go only when
-    /// all of them have. The id of a deleted run is free again, so running it again repeats its work.
+    /// all of them have, a sub-agent's run with its outer run, and a fire's only once its job is done with it. The
+    /// id of a deleted run is free again, so running it again repeats its work.
     pub async fn prune_runs(&self, age: Duration) -> Result<usize> {
-        const OLD: &str = "SELECT key, id FROM runs AS run WHERE key > ?2 AND created_at < ?1 AND updated_at < ?1 \
+        const OLD: &str = "SELECT key, id, nested FROM runs AS run WHERE key > ?2 AND created_at < ?1 AND updated_at < ?1 \
+            AND id NOT IN (SELECT record ->> 'fire_id' FROM open_fires UNION ALL SELECT fire_id FROM reopened_fires) \
             AND status NOT IN ('running', 'waiting') AND NOT EXISTS (SELECT 1 FROM runs AS turn \
                 WHERE turn.agent = run.agent AND turn.conversation = run.conversation \
                 AND (turn.updated_at >= ?1 OR turn.status IN ('running', 'waiting'))) ORDER BY key LIMIT 500";
@@ -71,9 +72,14 @@ impl Store {
         // In small transactions, so that running work keeps committing.
         loop {
             let batch = self.write(move |tx| {
-                let old: Vec<(i64, String)> = tx.all(OLD, (before, after), |row| Ok(row.try_into()?))?;
-                old.iter().try_for_each(|(_, id)| delete_run(tx, id))?;
-                Ok(old.last().map(|&(key, _)| (key, old.len())))
+                let old: Vec<(i64, String, bool)> = tx.all(OLD, (before, after), |row| Ok(row.try_into()?))?;
+                let mut count = 0;
+                for (_, id, is_nested) in &old {
+                    if !(*is_nested && has_outer_run(tx, id)?) {
+                        count += delete_run(tx, id)?;
+                    }
+                }
+                Ok(old.last().map(|&(key, ..)| (key, count)))
             });
             let Some((last, count)) = batch.await? else { return Ok(deleted) };
             (after, deleted) = (last, deleted + count);

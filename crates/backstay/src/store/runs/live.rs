@@ -67,7 +67,7 @@ impl Draft {
 }
 
 impl Store {
-    /// A run's records from number `from` on, counted from 0. Asking for what is new follows a run from any process.
+    /// A run's records after the `from` that earlier calls gave, which follows a run from any process.
     pub(crate) async fn records_if_any(&self, run_id: &str, from: usize) -> Result<Option<Vec<Record>>> {
         let id = run_id.to_owned();
         self.read(move |db| Head::find(db, &id)?.map(|head| Journaled::read(db, head.key, from)?.records()).transpose())

@@ -21,9 +21,9 @@ pub use conversation::Conversation;
 #[cfg(feature = "web")]
 pub(crate) use live::{Draft, Live, Shared};
 pub use query::{RunFilter, RunSummary, StoredStatus};
-#[cfg(feature = "schedule")]
-pub(crate) use rows::delete_run;
 pub use stored::{StoredDecision, StoredRun};
+#[cfg(feature = "schedule")]
+pub(crate) use {claim::is_run_driven, query::find_run, rows::delete_run};
 
 use super::Store;
 use crate::agent::AgentBuilder;

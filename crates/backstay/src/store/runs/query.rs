@@ -1,5 +1,7 @@
 //! Reading stored runs.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Row, ToSql};
@@ -125,14 +127,15 @@ const SUMMARY: &str = "SELECT id, agent, conversation, status, owner, title, cre
 impl Store {
     /// Lists runs, newest first.
     pub async fn runs(&self, filter: RunFilter) -> Result<Vec<RunSummary>> {
-        let now = self.clock().now();
+        let roster = self.roster();
         self.read(move |db| {
+            let living = roster.living(db)?;
             let before = filter.before.map(|id| Head::get(db, &id)).transpose()?.map_or(i64::MAX, |head| head.key);
             // A statement for each combination, so that each gets its index.
             let agent = if filter.agent.is_some() { "agent = ?1" } else { "?1 IS NULL" };
             let status = if filter.status.is_some() { "status = ?2" } else { "?2 IS NULL" };
             let sql = format!("{SUMMARY} WHERE {agent} AND {status} AND key < ?3 ORDER BY key DESC LIMIT ?4");
-            db.all(&sql, (filter.agent, filter.status, before, filter.limit.unwrap_or(50)), |row| summary(db, row, now))
+            db.all(&sql, (filter.agent, filter.status, before, filter.limit.unwrap_or(50)), |row| summary(row, &living))
         })
         .await
     }
@@ -147,33 +150,35 @@ impl Store {
 
     /// The summary of the run of this id.
     pub async fn run_summary(&self, run_id: &str) -> Result<Option<RunSummary>> {
-        let (id, now) = (run_id.to_owned(), self.clock().now());
-        self.read(move |db| find_summary(db, &id, now)).await
+        let (id, roster) = (run_id.to_owned(), self.roster());
+        self.read(move |db| find_summary(db, &id, &roster.living(db)?)).await
     }
 
     /// The run of this id.
     pub async fn run(&self, run_id: &str) -> Result<Option<StoredRun>> {
-        let (id, now) = (run_id.to_owned(), self.clock().now());
-        self.read(move |db| {
-            let Some(summary) = find_summary(db, &id, now)? else { return Ok(None) };
-            Ok(Some(StoredRun { summary, log: Head::get(db, &id)?.log(db)? }))
-        })
-        .await
+        let (id, roster) = (run_id.to_owned(), self.roster());
+        self.read(move |db| find_run(db, &id, &roster.living(db)?)).await
     }
 }
 
-fn find_summary(db: &Connection, id: &str, now: Timestamp) -> Outcome<Option<RunSummary>> {
-    db.one(&format!("{SUMMARY} WHERE id = ?"), [id], |row| summary(db, row, now))
+/// It is attended if its owner is among the `living`.
+pub(crate) fn find_run(db: &Connection, id: &str, living: &HashSet<Owner>) -> Outcome<Option<StoredRun>> {
+    let Some(summary) = find_summary(db, id, living)? else { return Ok(None) };
+    Ok(Some(StoredRun { summary, log: Head::get(db, id)?.log(db)? }))
 }
 
-fn summary(db: &Connection, row: &Row<'_>, now: Timestamp) -> Outcome<RunSummary> {
+fn find_summary(db: &Connection, id: &str, living: &HashSet<Owner>) -> Outcome<Option<RunSummary>> {
+    db.one(&format!("{SUMMARY} WHERE id = ?"), [id], |row| summary(row, living))
+}
+
+fn summary(row: &Row<'_>, living: &HashSet<Owner>) -> Outcome<RunSummary> {
     let owner: Option<Owner> = row.get("owner")?;
     Ok(RunSummary {
         run_id: row.get("id")?,
         agent: row.get("agent")?,
         conversation: row.get("conversation")?,
         status: row.get("status")?,
-        attended: owner.map_or(Ok(false), |owner| owner.looks_alive(db, now))?,
+        attended: owner.is_some_and(|owner| living.contains(&owner)),
         title: row.get("title")?,
         created_at: row.get::<_, Micros>("created_at")?.0,
         updated_at: row.get::<_, Micros>("updated_at")?.0,

@@ -23,7 +23,7 @@ impl Store {
     /// that a process released or died with, and those whose calls have all been decided. It also fails the runs that
     /// have waited too long for a person. Calling it again replaces the agents.
     ///
-    /// Gives the ids of the runs that were free at once. A dead process's follow when its lease ends. Their outcomes go
+    /// Gives the ids of the runs that were free at once. A frozen process's follow when its lease ends. Their outcomes go
     /// to the store and to each agent's hooks.
     pub async fn recover(&self, agents: impl IntoIterator<Item = Agent>) -> Result<Vec<String>> {
         let by_name = self.own_agents(agents)?;
@@ -92,17 +92,17 @@ struct Sweeper {
 
 impl Sweeper {
     async fn sweep(&self) -> Result<Vec<String>> {
-        let now = self.store.clock().now();
+        let (now, roster) = (self.store.clock().now(), self.store.roster());
         let found = self.store.read(move |db| {
             let overdue: Vec<String> =
                 db.all("SELECT id FROM runs WHERE expires_at <= ? LIMIT 100", [Micros(now)], |row| Ok(row.get(0)?))?;
             let unfinished = "SELECT id, agent, owner, EXISTS (SELECT 1 FROM run_records WHERE run = key) \
                               FROM runs WHERE status = 'running' AND NOT managed";
-            let (mut free, mut unbegun) = (Vec::new(), Vec::new());
+            let (mut free, mut unbegun, living) = (Vec::new(), Vec::new(), roster.living(db)?);
             for (id, agent, owner, has_begun) in
                 db.all(unfinished, [], |row| Ok(<(String, String, Option<Owner>, bool)>::try_from(row)?))?
             {
-                match owner.map_or(Ok(false), |owner| owner.looks_alive(db, now))? {
+                match owner.is_some_and(|owner| living.contains(&owner)) {
                     true => {}
                     false if has_begun => free.push((id, agent)),
                     false => unbegun.push((id, owner)),

@@ -71,29 +71,22 @@ pub(super) fn no_such_run(id: &str) -> Error {
 
 /// A run's records as text, so that they can be parsed after the write lock is given up.
 #[derive(Default)]
-pub(super) struct Journaled {
-    commits: Vec<String>,
-    skip: usize,
-}
+pub(super) struct Journaled(Vec<String>);
 
 impl Journaled {
-    /// The records from number `from` on.
+    /// The commits from the one that begins with record number `from`.
     pub(super) fn read(connection: &Connection, key: i64, from: usize) -> Outcome<Self> {
-        let sql = "SELECT first, records FROM run_records WHERE run = ?1 AND first >= \
-                   (SELECT max(first) FROM run_records WHERE run = ?1 AND first <= ?2) ORDER BY first";
-        let wanted = u32::try_from(from).unwrap_or(u32::MAX);
-        let rows: Vec<(u32, String)> = connection.all(sql, (key, wanted), |row| Ok(row.try_into()?))?;
-        let skip = rows.first().map_or(0, |&(first, _)| from.saturating_sub(first as usize));
-        Ok(Self { commits: rows.into_iter().map(|(_, records)| records).collect(), skip })
+        let sql = "SELECT records FROM run_records WHERE run = ? AND first >= ? ORDER BY first";
+        connection.all(sql, (key, u32::try_from(from).unwrap_or(u32::MAX)), |row| Ok(row.get(0)?)).map(Self)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.commits.is_empty()
+        self.0.is_empty()
     }
 
     pub(super) fn records(&self) -> Outcome<Vec<Record>> {
-        let commits = self.commits.iter().map(|text| serde_json::from_str::<Vec<Record>>(text));
-        Ok(commits.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().skip(self.skip).collect())
+        let commits = self.0.iter().map(|text| serde_json::from_str::<Vec<Record>>(text));
+        Ok(commits.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
 }
 
@@ -175,11 +168,24 @@ fn delete(tx: &Tx<'_>, key: i64) -> Outcome<()> {
     tx.run("DELETE FROM runs WHERE key = ?", [key]).map(drop)
 }
 
-/// Deletes the run of this id if it is finished, with the runs of its sub-agents.
-pub(crate) fn delete_run(tx: &Tx<'_>, id: &str) -> Outcome<()> {
-    let Some(head) = Head::find(tx, id)?.filter(|head| head.status.is_finished()) else { return Ok(()) };
+/// Deletes the run of this id if it is finished, with the runs of its sub-agents, and gives their number.
+pub(crate) fn delete_run(tx: &Tx<'_>, id: &str) -> Outcome<usize> {
+    let Some(head) = Head::find(tx, id)?.filter(|head| head.status.is_finished()) else { return Ok(0) };
     // A sub-agent's id is its call's idempotency key, `ID:STEP:POSITION`, and `;` sorts right after `:`.
     let nested = "SELECT key FROM runs WHERE id > ?1 || ':' AND id < ?1 || ';' AND nested AND owner IS NULL \
                   AND substr(id, length(?1) + 1) GLOB ':[0-9]*:[0-9]*'";
-    tx.all(nested, [id], |row| Ok(row.get(0)?))?.into_iter().chain([head.key]).try_for_each(|key| delete(tx, key))
+    let keys = [tx.all(nested, [id], |row| Ok(row.get(0)?))?, vec![head.key]].concat();
+    keys.iter().try_for_each(|&key| delete(tx, key))?;
+    Ok(keys.len())
+}
+
+/// Whether the store has a run that this sub-agent's run is part of.
+pub(super) fn has_outer_run(tx: &Tx<'_>, mut id: &str) -> Outcome<bool> {
+    while let Some(outer) = id.rsplitn(3, ':').nth(2) {
+        if Head::find(tx, outer)?.is_some() {
+            return Ok(true);
+        }
+        id = outer;
+    }
+    Ok(false)
 }

@@ -4,7 +4,7 @@ PRAGMA application_id = 1112757337;
 -- A row for each open store that is working on runs or fires. Ids are never used again, so deleting a row fences its
 -- owner for good.
 CREATE TABLE owners (
-    id         INTEGER PRIMARY KEY AUTOINCREMENT,
-    renewed_at INTEGER NOT NULL,
-    lease      INTEGER NOT NULL -- microseconds, like every time and duration here
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    renewals INTEGER NOT NULL DEFAULT 0,
+    lease    INTEGER NOT NULL -- microseconds, like every time and duration here
 ) STRICT;

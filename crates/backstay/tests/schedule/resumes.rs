@@ -1,0 +1,113 @@
+//! A fire follows its run when someone resumes that.
+
+use backstay::schedule::FireStatus::*;
+use backstay::schedule::{Overlap, ScheduledJob};
+use backstay::testing::{Reply, ScriptedModel};
+use backstay::{ErrorCode, Retry};
+
+use crate::agents::{approve, call_refund, clerk, refund};
+use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
+
+fn id(slot: i64) -> String {
+    format!("ops@night@{}", at(slot))
+}
+
+async fn totals(job: &ScheduledJob) -> [u64; 4] {
+    let counters = job.counters().await.unwrap();
+    [counters.fired, counters.succeeded, counters.failed, counters.cancelled]
+}
+
+#[test]
+fn with_no_scheduler_the_history_is_right_at_once_and_the_next_one_calls_on_success() {
+    let (folder, told) = (tempfile::tempdir().unwrap(), Seen::new());
+    let model = ScriptedModel::new([Reply::status(401), Reply::text("done")]);
+    let serve = async |rig: &Rig| {
+        let job = clerk(&model, rig.store()).build().unwrap().at(at(1)).name("ops@night");
+        job.on_error(told.callback()).on_success(told.callback()).invoke("Go.").await.unwrap().wait().await;
+    };
+    Process::start(folder.path(), 0).run(serve);
+    Process::start(folder.path(), 100).run(async |rig| {
+        clerk(&model, rig.store()).build().unwrap().resume(id(1)).await.unwrap();
+        let job = rig.store().jobs().await.unwrap().remove(0);
+        assert_eq!((job.counters.fired, job.counters.succeeded, job.counters.failed), (1, 1, 0));
+        let [record] = &rig.store().job_history("ops@night", 9).await.unwrap()[..] else { panic!() };
+        assert_eq!((record.output_text(), record.resumed, record.finished_at), (Some("done"), true, Some(at(100))));
+        assert!(record.error.is_none());
+    });
+    for start in [200, 300] {
+        Process::start(folder.path(), start).run(serve);
+        assert_eq!(told.all().iter().map(|it| it.status).collect::<Vec<_>>(), [Failed, Succeeded]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_fire_is_in_the_way_and_outlasts_the_jobs_own_deadline() {
+    let (folder, successes) = (tempfile::tempdir().unwrap(), Seen::new());
+    let (rig, operator) = (Rig::on_file(folder.path(), 0).await, Rig::on_file(folder.path(), 0).await);
+    let model = ScriptedModel::new([Reply::hang(), Reply::text("done").after(secs(25))]);
+    let agent = clerk(&model, rig.store()).total_execution_timeout(secs(5)).build().unwrap();
+    let job = agent.every(secs(20)).name("ops@night").on_success(successes.callback()).invoke("Go.").await.unwrap();
+    pass(30).await;
+    let run = tokio::spawn(clerk(&model, operator.store()).build().unwrap().resume(id(20)).into_future());
+    pass(15).await;
+    assert_eq!(outline(&job).await, [(20, Running, 1), (40, SkippedOverlap, 1)]);
+    run.await.unwrap().unwrap();
+    pass(1).await;
+    assert_eq!((successes.all().len(), totals(&job).await), (1, [1, 1, 0, 0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_that_fails_calls_on_error_and_is_not_retried() {
+    let (rig, errors) = (Rig::new(), Seen::new());
+    let model = ScriptedModel::new([Reply::status(401), Reply::status(503)]);
+    let (agent, retry) = (clerk(&model, rig.store()).build().unwrap(), Retry::builder().max_attempts(9).build());
+    let job = agent.at(at(1)).name("ops@night").retry(retry.unwrap()).on_error(errors.callback());
+    let job = job.invoke("Go.").await.unwrap();
+    pass(5).await;
+    agent.resume(id(1)).await.unwrap_err();
+    pass(60).await;
+    let statuses: Vec<_> = errors.all().iter().map(|it| it.error.as_ref().unwrap().status).collect();
+    assert_eq!((statuses, totals(&job).await), (vec![Some(401), Some(503)], [1, 0, 1, 0]));
+    assert_eq!(records(&job).await[0].error.as_ref().unwrap().status, Some(503));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_in_a_back_off_ends_the_fire_once() {
+    let (rig, successes) = (Rig::new(), Seen::new());
+    let agent = clerk(&ScriptedModel::new([Reply::status(503), Reply::text("done")]), rig.store()).build().unwrap();
+    let retry = Retry::builder().max_attempts(2).base(secs(100)).build().unwrap();
+    let job = agent.at(at(1)).name("ops@night").retry(retry).on_success(successes.callback());
+    let job = job.invoke("Go.").await.unwrap();
+    pass(5).await;
+    agent.resume(id(1)).await.unwrap();
+    assert_eq!(outline(&job).await, [(1, Succeeded, 1)]);
+    pass(200).await;
+    assert_eq!((successes.all().len(), totals(&job).await), (1, [1, 1, 0, 0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_scheduler_continues_a_resumed_fire_that_came_to_wait() {
+    let (rig, refunds, waits) = (Rig::new(), Seen::new(), Seen::new());
+    let model = ScriptedModel::new([Reply::status(401), call_refund(), Reply::text("done")]);
+    let agent = clerk(&model, rig.store()).tool(refund(&refunds, 0).requires_approval()).build().unwrap();
+    let job = agent.at(at(1)).name("ops@night").on_waiting(waits.callback()).invoke("Go.").await.unwrap();
+    pass(5).await;
+    assert_eq!(agent.resume(id(1)).await.unwrap_err().code, ErrorCode::Waiting);
+    pass(5).await;
+    assert_eq!((outline(&job).await, waits.all().len()), (vec![(1, Waiting, 1)], 1));
+    approve(rig.store(), &id(1)).await;
+    pass(1).await;
+    assert_eq!((totals(&job).await, refunds.all().len()), ([1, 1, 0, 0], 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_fire_replaces_a_resumed_one() {
+    let (rig, model) = (Rig::new(), ScriptedModel::new([Reply::status(401), Reply::hang(), Reply::text("next")]));
+    let agent = clerk(&model, rig.store()).build().unwrap();
+    let job = agent.every(secs(20)).name("ops@night").overlap(Overlap::Replace).invoke("Go.").await.unwrap();
+    pass(30).await;
+    assert_eq!((agent.resume(id(20)).await.unwrap_err().code, rig.now()), (ErrorCode::Cancelled, 40));
+    pass(2).await;
+    assert_eq!(outline(&job).await, [(20, Cancelled, 1), (40, Succeeded, 1)]);
+    assert_eq!(totals(&job).await, [2, 1, 0, 1]);
+}
