@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use backstay::Result;
 use backstay::model::Digest;
+use futures_util::{StreamExt, TryStreamExt, future::ready};
 use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -46,8 +47,9 @@ impl Objects {
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
         folder.recursive(true).create(path).map_err(|error| unusable(&error))?;
-        // A history that names an object must never outlive it.
-        Ok(Self::new(LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(&error))?.with_fsync(true)))
+        let files = LocalFileSystem::new_with_prefix(path).map_err(|error| unusable(&error))?;
+        // A history that names an object must not outlive it in a crash.
+        Ok(Self::new(files.with_fsync(true).with_automatic_cleanup(true)))
     }
 
     /// Any other store. An object must be readable everywhere once it has been written.
@@ -95,20 +97,26 @@ impl Shelf {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, key: Key) -> Result<T> {
-        let json =
-            async { self.store.get(&self.path(key)).await?.bytes().await }.await.map_err(|error| match error {
-                object_store::Error::NotFound { .. } => {
-                    self.fault("read", key, &"it is not there; do all workers and clients use the same objects?")
-                }
-                error => self.fault("read", key, &error),
-            })?;
-        serde_json::from_slice(&json).map_err(|error| self.fault("read", key, &error))
+        let missing = || self.fault("read", key, &"it is not there; do all workers and clients use the same objects?");
+        self.find(key).await?.ok_or_else(missing)
+    }
+
+    pub(crate) async fn find<T: DeserializeOwned>(&self, key: Key) -> Result<Option<T>> {
+        match async { self.store.get(&self.path(key)).await?.bytes().await }.await {
+            Ok(json) => serde_json::from_slice(&json).map(Some).map_err(|error| self.fault("read", key, &error)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(self.fault("read", key, &error)),
+        }
     }
 
     pub(crate) async fn discard(&self, key: Key) {
-        if let Err(error) = self.store.delete(&self.path(key)).await {
-            tracing::debug!(%error, "an object that is no longer needed was not deleted");
-        }
+        self.store.delete(&self.path(key)).await.unwrap_or_else(log_litter);
+    }
+
+    /// Discards every object.
+    pub(crate) async fn clear(&self) {
+        let paths = self.store.list(Some(&self.prefix.as_str().into())).map_ok(|object| object.location);
+        self.store.delete_stream(paths.boxed()).try_for_each(|_| ready(Ok(()))).await.unwrap_or_else(log_litter);
     }
 
     fn path(&self, key: Key) -> Path {
@@ -118,4 +126,8 @@ impl Shelf {
     fn fault(&self, verb: &str, key: Key, cause: &dyn std::fmt::Display) -> backstay::Error {
         storage(format!("the object {} in {} cannot be {verb}: {cause}", self.path(key), self.store))
     }
+}
+
+fn log_litter(error: object_store::Error) {
+    tracing::debug!(%error, "an object that is no longer needed was not deleted");
 }

@@ -12,13 +12,13 @@ use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use super::ledger::{Fire, Ledger};
-use super::protocol::{Order, Tick, Ticked};
+use super::protocol::{Command, Order, Tick, Ticked};
 use super::tick::{Sighting, Ticker};
 use crate::fault::configuration;
 use crate::fleet::Fleet;
 use crate::objects::Key;
 use crate::pulse::Pulse;
-use crate::run::{self, RunRequest, Standing};
+use crate::run::{self, RunRequest};
 
 pub(crate) struct JobActivities {
     jobs: HashMap<String, Job>,
@@ -65,33 +65,41 @@ impl JobActivities {
             shelf.discard(key).await;
         }
         (ledger.agent, ledger.history_limit) = (job.agent.name().to_owned(), job.history_limit);
+        for command in &commands {
+            if let Command::Follow(fire_id, resume) = command {
+                ledger.reopen(&shelf, fire_id, *resume).await?;
+            }
+        }
         let sightings = try_join_all(ledger.open.iter().map(|fire| self.sight(fire))).await?;
 
         let mut ticker = Ticker::new(&mut ledger, &job.retry, Timestamp::now());
         ticker.follow(sightings);
         let replies = commands.into_iter().map(|command| ticker.obey(command)).collect();
         ticker.advance();
-        let (wake, Ticker { orders, mut news, .. }) = (ticker.wake(), ticker);
+        let (wake, Ticker { mut orders, mut news, .. }) = (ticker.wake(), ticker);
+        let forgotten = ledger.trim(&shelf).await?;
+        orders.extend((!forgotten.is_empty()).then_some(Order::Forget(forgotten)));
 
         // A failure that nobody hears of is logged.
         news.retain(|fire| fire.record.status == FireStatus::Failed || job.callback(fire.record.status).is_some());
         let news = if news.is_empty() { None } else { Some(shelf.put(&news).await?) };
-        Ok(Ticked { ledger: ledger.save(&shelf).await?, replies, orders, news, wake })
+        Ok(Ticked { ledger: shelf.put(&ledger).await?, replies, orders, news, wake })
     }
 
     async fn sight(&self, fire: &Fire) -> Result<Option<Sighting>> {
         if fire.record.status == FireStatus::Pending {
             return Ok(None);
         }
-        let run = self.fleet.describe::<Standing>(self.fleet.workflow_id(&fire.record.fire_id)).await?;
-        let Some(run) = run else { return Ok(None) };
+        let Some(run) = self.fleet.find_run(&fire.record.fire_id).await? else { return Ok(None) };
         let is_bounded = run.memo.fire.as_ref().is_some_and(|fire| fire.until.is_some());
         Ok(Some(Sighting { report: self.fleet.report(&run).await?, key: run.memo.report, is_bounded }))
     }
 
     async fn carry_out(&self, name: &str, orders: Vec<Order>) -> Result<()> {
         let (job, fleet) = (self.job(name)?, &self.fleet);
-        let fire = |attempt, until| Some(run::Fire { job_workflow: fleet.job_workflow_id(name), attempt, until });
+        let fire = |attempt, until| {
+            Some(run::Fire { job_workflow: fleet.job_workflow_id(name), attempt, until, resume: None })
+        };
         for order in orders {
             match order {
                 Order::Launch(id) => {
@@ -99,13 +107,14 @@ impl JobActivities {
                     fleet.launch(&request, fire(1, None)).await?;
                 }
                 Order::Retry { fire_id, attempt, until } => {
-                    let Some(run) = fleet.describe::<Standing>(fleet.workflow_id(&fire_id)).await? else { continue };
+                    let Some(run) = fleet.find_run(&fire_id).await? else { continue };
                     let run = fleet.closed(run).await?;
                     if run.memo.fire.as_ref().is_none_or(|last| last.attempt < attempt) {
                         fleet.reopen(run, fire(attempt, until)).await?;
                     }
                 }
                 Order::Cancel(id) => fleet.cancel_if_unfinished(&id).await?,
+                Order::Forget(ids) => fleet.forget(ids).await?,
             }
         }
         Ok(())

@@ -54,11 +54,18 @@ impl Fleet {
         self.ask(name, Command::Trigger).await?.ok_or_else(|| storage("the job gave no record of the fire"))
     }
 
-    /// Ends a job and forgets its history. A fire in progress goes on as a run. A worker that starts with the job
+    /// Ends a job and deletes its history, with the runs. A fire in progress goes on as a run. A worker that starts with the job
     /// registers it afresh.
     pub async fn remove_job(&self, name: &str) -> Result<()> {
-        self.standing(name).await?;
-        self.job_handle(name).terminate(Default::default()).await.map_err(temporal)
+        let (key, shelf) = (self.standing(name).await?.ledger, self.objects.shelf("jobs", name));
+        self.job_handle(name).terminate(Default::default()).await.map_err(temporal)?;
+        // Not the whole shelf: a worker may be registering the name again.
+        let Some(mut ledger) = shelf.find::<Ledger>(key).await? else { return Ok(()) };
+        self.forget(ledger.empty(&shelf).await?).await?;
+        for key in ledger.litter.into_iter().chain([key]) {
+            shelf.discard(key).await;
+        }
+        Ok(())
     }
 
     pub(crate) async fn register(&self, job: &Job) -> Result<()> {
@@ -66,12 +73,13 @@ impl Fleet {
         let seed = uuid::Uuid::now_v7().as_u128() as u32;
         let mut ledger = Ledger::new(name, job.schedule.clone(), Timestamp::now(), seed);
         ledger.agent = job.agent.name().to_owned();
-        let input = &Standing { name: name.clone(), takeover: self.takeover, ledger: ledger.save(&shelf).await? };
+        let input = &Standing { name: name.clone(), takeover: self.takeover, ledger: shelf.put(&ledger).await? };
         let (workflow_id, reuse) = (self.job_workflow_id(name), WorkflowIdReusePolicy::AllowDuplicate);
         let start = Start { kind: KIND, workflow_id, input, memo: input, reuse, request_id: Key::new().to_string() };
         if self.start_workflow(start).await? {
             return Ok(());
         }
+        shelf.discard(input.ledger).await;
         let define = Command::Define(Box::new(job.schedule.clone()));
         self.job_handle(name).signal(JobWorkflow::tell, define, Default::default()).await.map_err(temporal)
     }
@@ -83,7 +91,9 @@ impl Fleet {
 
     pub(super) async fn whole_record(&self, Fire { mut record, report, .. }: Fire) -> Result<RunRecord> {
         if let Some(key) = report {
-            record.output = self.objects.shelf("runs", &record.fire_id).get::<Report>(key).await?.output;
+            // The bucket's own rules may have expired it.
+            let report = self.objects.shelf("runs", &record.fire_id).find::<Report>(key).await?;
+            record.output = report.and_then(|report| report.output);
         }
         Ok(record)
     }

@@ -9,4 +9,5 @@ mod tick;
 mod workflow;
 
 pub(crate) use activities::JobActivities;
+pub(crate) use protocol::Command;
 pub(crate) use workflow::JobWorkflow;

@@ -23,6 +23,8 @@ pub(crate) enum Command {
     Pause,
     Resume,
     Trigger,
+    /// Someone has resumed the run of this fire. The run says so at each change, with the same key.
+    Follow(String, Key),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,6 +48,12 @@ pub(crate) struct Ticked {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Order {
     Launch(String),
-    Retry { fire_id: String, attempt: u32, until: Option<Timestamp> },
+    Retry {
+        fire_id: String,
+        attempt: u32,
+        until: Option<Timestamp>,
+    },
     Cancel(String),
+    /// These fires have left the history.
+    Forget(Vec<String>),
 }

@@ -62,10 +62,11 @@ impl<'a> Ticker<'a> {
             Command::Resume if std::mem::take(&mut ledger.paused) => {
                 ledger.schedule.skip_due(&mut ledger.cursor, now, SkipReason::Paused)
             }
-            Command::Resume => None,
+            Command::Resume | Command::Follow(..) => None,
             Command::Trigger => {
                 let admission = Admission::of(self.ledger.schedule.overlap, self.unfinished());
-                let (name, number) = (&self.ledger.name, self.ledger.records + 1);
+                self.ledger.triggers += 1;
+                let (name, number) = (&self.ledger.name, self.ledger.triggers);
                 let record = RunRecord::manual(name, number, now, admission != Admission::Skip);
                 return Some(self.add(record, admission == Admission::Replace));
             }
@@ -82,7 +83,7 @@ impl<'a> Ticker<'a> {
             }
         }
         let (due, turns) = (self.ledger.due(), self.ledger.schedule.overlap.concurrency() as usize);
-        // Fires start in order, so those in progress are the first.
+        // Those in progress are the first.
         for fire in self.ledger.open.iter_mut().take(turns).filter(|fire| fire.record.status == FireStatus::Pending) {
             (fire.record.status, fire.record.attempt, fire.record.fired_at) = (FireStatus::Running, 1, Some(self.now));
             fire.retry_until = due;
@@ -155,9 +156,18 @@ impl<'a> Ticker<'a> {
         if replaces {
             self.replace_all();
         }
-        self.ledger.records += 1;
-        let number = self.ledger.records;
-        let fire = Fire { number, record: record.clone(), report: None, retry_until: None, is_replaced: false };
+        let latest = self.ledger.past.last_mut().filter(|latest| latest.number == self.ledger.records);
+        if let Some(latest) = latest
+            && let Some(joined) = latest.record.clone().joined_with(&record)
+        {
+            // The callbacks and the counters get the addition by itself.
+            latest.record = record.clone();
+            self.news.push(latest.clone());
+            latest.record = joined;
+            count(&mut self.ledger.counters, &record);
+            return record;
+        }
+        let fire = self.ledger.number(record.clone());
         if record.status.is_finished() {
             self.close(fire)
         } else {

@@ -46,7 +46,7 @@ impl JobWorkflow {
         self.is_poked = true;
     }
 
-    /// For a worker that is starting, and so cannot wait for one to answer.
+    /// For a run, or a worker that is starting, which cannot wait for an answer.
     #[signal]
     pub(crate) fn tell(&mut self, _ctx: &mut SyncWorkflowContext<Self>, command: Command) {
         self.commands.push((command, None));

@@ -5,6 +5,7 @@ use std::time::Duration;
 use backstay::agent::driver::{Entry, Machine};
 use backstay::store::StoredStatus;
 use backstay::{Decision, Outcome, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowUpdateError};
 use temporalio_client::{WorkflowExecuteUpdateOptions, WorkflowHandle};
@@ -60,7 +61,8 @@ impl Fleet {
         let mut execution = self.execution(run_id).await?;
         if execution.memo.status.is_finished() {
             execution = self.closed(execution).await?;
-            self.reopen(execution, None).await?;
+            let fire = execution.memo.fire.clone().map(|fire| Fire { until: None, resume: Some(Key::new()), ..fire });
+            self.reopen(execution, fire).await?;
         }
         self.outcome(run_id).await
     }
@@ -118,9 +120,27 @@ impl Fleet {
             report: None,
             fire,
         };
-        let opening = Work::Start(standing.question);
-        self.open(standing, Machine::default(), opening, WorkflowIdReusePolicy::RejectDuplicate, Key::new().to_string())
-            .await
+        let open = |reuse| {
+            let opening = Work::Start(standing.question);
+            self.open(standing.clone(), Machine::default(), opening, reuse, Key::new().to_string())
+        };
+        if open(WorkflowIdReusePolicy::RejectDuplicate).await? {
+            return Ok(true);
+        }
+        // A job that was removed and registered again may have the same slot again.
+        let is_free = standing.fire.is_some() && self.find_run(&request.id).await?.is_none();
+        Ok(is_free && open(WorkflowIdReusePolicy::AllowDuplicate).await?)
+    }
+
+    /// Deletes the objects of the runs of these fires, but for any that is in progress.
+    pub(crate) async fn forget(&self, fire_ids: Vec<String>) -> Result<()> {
+        let forget = |id: String| async move {
+            if self.describe::<Standing>(self.workflow_id(&id)).await?.is_none_or(|run| !run.is_open()) {
+                self.objects.shelf("runs", &id).clear().await;
+            }
+            Ok(())
+        };
+        stream::iter(fire_ids).map(forget).buffer_unordered(16).try_collect().await
     }
 
     /// Continues a failed run in a new execution of its workflow, and leaves any other as it is.
@@ -179,7 +199,7 @@ impl Fleet {
         let mut closed = std::pin::pin!(futures_util::FutureExt::fuse(closed));
         let (began, mut last_well) = (Instant::now(), Instant::now());
         loop {
-            match self.describe::<Standing>(self.workflow_id(run_id)).await {
+            match self.find_run(run_id).await {
                 Ok(Some(it)) if it.is_open() && it.memo.status == StoredStatus::Running => match it.hold_up {
                     Some(cause) if last_well.elapsed() > self.patience => {
                         return Err(storage(format!("the run is held up, and goes on once this is mended: {cause}")));

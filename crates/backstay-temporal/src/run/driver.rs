@@ -17,7 +17,7 @@ use temporalio_sdk::{WorkflowContext, WorkflowResult, WorkflowTermination};
 use super::journal::Line;
 use super::protocol::{Done, Performed, Standing, State, Task, Work};
 use super::{RunActivities, RunWorkflow};
-use crate::job::JobWorkflow;
+use crate::job::{Command, JobWorkflow};
 use crate::workflow::{by, carrying, first_done, has_long_history, now, publish, repeatable, until};
 
 /// An idempotent call that takes its worker down with it must not go on to the whole fleet.
@@ -46,6 +46,9 @@ impl<'a> Driver<'a> {
 
     pub(super) async fn run(mut self) -> WorkflowResult<()> {
         if let Some(opening) = self.change(|state| state.opening.take()) {
+            if self.standing().fire.is_some_and(|fire| fire.resume.is_some()) {
+                self.announce(StoredStatus::Running).await?;
+            }
             self.perform(opening).await?;
         }
         loop {
@@ -185,8 +188,14 @@ impl<'a> Driver<'a> {
         publish(self.ctx, self.standing())?;
         if let Some(fire) = self.standing().fire {
             let options = SignalWorkflowOptions::builder().cancellation_token(WorkflowCancellationToken::new()).build();
+            let job = self.ctx.external_workflow(fire.job_workflow, None);
             // The job may have been removed.
-            drop(self.ctx.external_workflow(fire.job_workflow, None).signal(JobWorkflow::poke, (), options).await);
+            drop(match fire.resume {
+                None => job.signal(JobWorkflow::poke, (), options).await,
+                Some(resume) => {
+                    job.signal(JobWorkflow::tell, Command::Follow(self.standing().run.id, resume), options).await
+                }
+            });
         }
         Ok(())
     }

@@ -11,6 +11,6 @@ mod request;
 mod workflow;
 
 pub(crate) use activities::RunActivities;
-pub(crate) use protocol::{Fire, Report, Standing};
+pub(crate) use protocol::{Fire, Report};
 pub use request::RunRequest;
 pub(crate) use workflow::RunWorkflow;

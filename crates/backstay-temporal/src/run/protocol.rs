@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backstay::agent::driver::{Entry, Failure, Machine, RunLog, Unrun, Verdict};
 use backstay::model::{Digest, EffectiveBound};
+use backstay::schedule::driver::output_of;
 use backstay::store::driver::summary_of;
 use backstay::store::{RunSummary, StoredStatus};
 use backstay::{Error, ErrorCode, Outcome};
@@ -43,6 +44,8 @@ pub(crate) struct Fire {
     pub(crate) attempt: u32,
     /// When a retry is cut off.
     pub(crate) until: Option<Timestamp>,
+    /// Names the resume, if someone made this try and the job did not.
+    pub(crate) resume: Option<Key>,
 }
 
 /// The input of the workflow, and all that it holds.
@@ -136,7 +139,7 @@ pub(crate) struct Report {
 impl Report {
     pub(super) fn of(run: &Identity, log: &RunLog) -> Self {
         let output = match log.outcome(&run.id) {
-            Some(Ok(Outcome::Finished(run))) => Some(run.object.unwrap_or(Value::String(run.output_text))),
+            Some(Ok(Outcome::Finished(run))) => Some(output_of(run)),
             _ => None,
         };
         let mut error = log.error().cloned();

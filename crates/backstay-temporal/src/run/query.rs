@@ -8,6 +8,7 @@ use backstay::store::{RunFilter, RunSummary, StoredRun, StoredStatus};
 use backstay::{Error, ErrorCode, Result};
 use futures_util::{StreamExt, TryStreamExt, future::ready};
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 
 use super::protocol::{Report, Standing};
 use super::workflow::KIND;
@@ -31,14 +32,14 @@ impl Fleet {
                 && filter.status.is_none_or(|status| status == execution.status())
         };
         let wanted = self.list(KIND).try_filter(|execution| ready(is_wanted(execution)));
-        let page = wanted.take(filter.limit.unwrap_or(50) as usize);
-        page.map_ok(|execution| self.summary(execution)).try_buffered(16).try_collect().await
+        let summaries = wanted.map_ok(|execution| self.summary(execution)).try_buffered(16);
+        summaries.try_filter_map(|kept| ready(Ok(kept))).take(filter.limit.unwrap_or(50) as usize).try_collect().await
     }
 
     /// The run of this id, with its whole log. If no worker is there to ask, that of a run in progress is as of its
     /// last start or wait.
     pub async fn stored_run(&self, run_id: &str) -> Result<Option<StoredRun>> {
-        let Some(mut execution) = self.describe::<Standing>(self.workflow_id(run_id)).await? else { return Ok(None) };
+        let Some(mut execution) = self.find_run(run_id).await? else { return Ok(None) };
         let live = match execution.is_open() {
             true => tokio::time::timeout(LIVE_WAIT, self.live(run_id)).await.ok().and_then(Result::ok),
             false => None,
@@ -55,7 +56,19 @@ impl Fleet {
     }
 
     pub(crate) async fn execution(&self, run_id: &str) -> Result<Execution<Standing>> {
-        self.describe(self.workflow_id(run_id)).await?.ok_or_else(|| no_such_run(run_id))
+        self.find_run(run_id).await?.ok_or_else(|| no_such_run(run_id))
+    }
+
+    pub(crate) async fn find_run(&self, run_id: &str) -> Result<Option<Execution<Standing>>> {
+        let Some(execution) = self.describe(self.workflow_id(run_id)).await? else { return Ok(None) };
+        Ok((!self.is_forgotten(&execution).await?).then_some(execution))
+    }
+
+    /// A fire's run is deleted with its record, though Temporal may keep its workflow for longer.
+    async fn is_forgotten(&self, execution: &Execution<Standing>) -> Result<bool> {
+        let Standing { run, question, report, fire, .. } = &execution.memo;
+        let (shelf, key) = (self.objects.shelf("runs", &run.id), report.unwrap_or(*question));
+        Ok(fire.is_some() && !execution.is_open() && shelf.find::<IgnoredAny>(key).await?.is_none())
     }
 
     /// The report of the run's last start or rest, with the status that it has now.
@@ -76,8 +89,11 @@ impl Fleet {
         Ok(report)
     }
 
-    async fn summary(&self, execution: Execution<Standing>) -> Result<RunSummary> {
-        Ok(self.report(&execution).await?.summary)
+    async fn summary(&self, execution: Execution<Standing>) -> Result<Option<RunSummary>> {
+        match self.report(&execution).await {
+            Err(_) if self.is_forgotten(&execution).await? => Ok(None),
+            report => Ok(Some(report?.summary)),
+        }
     }
 }
 

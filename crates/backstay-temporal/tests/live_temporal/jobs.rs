@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use backstay::model::BoundSource;
 use backstay::schedule::{FireStatus, Misfire, Overlap, RunRecord, SkipReason, Trigger};
+use backstay::store::RunFilter;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Agent, AgentEvent, Decision, ErrorCode, Retry};
 use backstay_temporal::Fleet;
+use futures_util::future::try_join_all;
 
 use crate::server::{Server, eventually};
 use crate::stage::*;
@@ -27,6 +29,7 @@ async fn keep_their_rules() {
         the_next_fire_cuts_a_retry_off(&server),
         a_waiting_fire_is_in_the_way(&server),
         a_new_fire_replaces_the_old(&server),
+        runs_are_deleted_with_their_records(&server),
         missed_and_paused_slots_are_accounted_for(&server),
     );
 }
@@ -78,7 +81,7 @@ async fn each_slot_fires_once_with_two_workers(server: &Server) {
 async fn a_retry_resumes_the_run_and_the_last_failure_is_reported_once(server: &Server) {
     let (fleet, calls, alerts) = (server.fleet("retries").await, Calls::default(), Calls::default());
     let failure = || Reply::status(503);
-    let replies = [call("pay"), failure(), Reply::text("paid"), failure(), failure()];
+    let replies = [call("pay"), failure(), Reply::text("paid"), failure(), failure(), failure(), Reply::text("late")];
     let agent = script(replies).tool(calls.tool("pay", AT_ONCE)).max_retries(0).build().unwrap();
     let (retry, alert) = (Retry::builder().max_attempts(2).base(SECOND).build().unwrap(), alerts.clone());
     let job = agent.every(DAY).name("job").retry(retry).on_error(move |_| alert.add()).define("go").unwrap();
@@ -92,8 +95,17 @@ async fn a_retry_resumes_the_run_and_the_last_failure_is_reported_once(server: &
     let second = history(&fleet, over(2)).await.remove(1);
     assert_eq!((second.status, second.attempt, second.error.unwrap().status), (FireStatus::Failed, 2, Some(503)));
     alerts.reach(1).await;
+
+    fleet.resume(&second.fire_id).await.unwrap_err();
+    alerts.reach(2).await;
+    fleet.resume(&second.fire_id).await.unwrap();
+    let records = history(&fleet, |records| records.last().unwrap().output_text() == Some("late")).await;
+    let counters = fleet.job("job").await.unwrap().counters;
+    assert_eq!((records.len(), counters.fired, counters.succeeded, counters.failed, counters.retries), (2, 2, 2, 0, 2));
+
     fleet.remove_job("job").await.unwrap();
-    assert_eq!((fleet.pause_job("job").await.unwrap_err().code, alerts.count()), (ErrorCode::InvalidRequest, 1));
+    assert_eq!((fleet.pause_job("job").await.unwrap_err().code, alerts.count()), (ErrorCode::InvalidRequest, 2));
+    assert!(fleet.stored_run(&first.fire_id).await.unwrap().is_none());
 }
 
 async fn the_next_fire_cuts_a_retry_off(server: &Server) {
@@ -131,7 +143,10 @@ async fn a_waiting_fire_is_in_the_way(server: &Server) {
     let id = fleet.trigger_job("job").await.unwrap().fire_id;
     heard.reach(1).await;
     assert_eq!(fleet.job("job").await.unwrap().recent[0].status, FireStatus::Waiting);
-    assert_eq!(fleet.trigger_job("job").await.unwrap().status, FireStatus::SkippedOverlap);
+    for _ in 0..3 {
+        assert_eq!(fleet.trigger_job("job").await.unwrap().status, FireStatus::SkippedOverlap);
+    }
+    assert_eq!(history(&fleet, over(0)).await[1].skipped.unwrap().count, 3);
     fleet.decide(&id, &pending(fleet.outcome(&id).await)[0].id, Decision::Approve, "ada").await.unwrap();
     assert_eq!(history(&fleet, over(2)).await[0].output_text(), Some("paid"));
 }
@@ -149,6 +164,26 @@ async fn a_new_fire_replaces_the_old(server: &Server) {
     let records = history(&fleet, over(2)).await;
     assert_eq!((records[0].status, records[1].status), (FireStatus::Cancelled, FireStatus::Succeeded));
     assert!(records[0].finished_at <= records[1].fired_at);
+}
+
+async fn runs_are_deleted_with_their_records(server: &Server) {
+    // Records leave in pages of 20, once 60 have ended.
+    let (fleet, job) = (server.fleet("kept").await, answering().every(DAY).name("kept").history_limit(1));
+    let _working = Working::start(fleet.worker().job(job.overlap(Overlap::Allow(100)).define("go").unwrap()));
+    let first = eventually("the job is there", || async { fleet.trigger_job("kept").await.ok() }).await.fire_id;
+    eventually("it has ended", || async { fleet.job("kept").await.ok().filter(|it| it.counters.succeeded == 1) }).await;
+    assert!(fleet.stored_run(&first).await.unwrap().is_some());
+    for _ in 0..6 {
+        try_join_all((0..10).map(|_| fleet.trigger_job("kept"))).await.unwrap();
+    }
+    let mut all = RunFilter::default();
+    all.limit = Some(100);
+    let is_trimmed = || async {
+        let has_ended = fleet.job("kept").await.ok()?.counters.succeeded == 61;
+        (has_ended && fleet.runs(all.clone()).await.ok()?.len() == 41).then_some(())
+    };
+    eventually("the oldest runs are gone", is_trimmed).await;
+    assert!(fleet.stored_run(&first).await.unwrap().is_none());
 }
 
 async fn missed_and_paused_slots_are_accounted_for(server: &Server) {
