@@ -158,7 +158,7 @@ async fn a_dependant_gets_base64_with_todays_private_value_or_does_not_run() {
         let agent = agent.tools([giving("log_in", |_| FIRST.into()), pay]);
         let with = |token| agent.clone().private_data("shop", token).build().unwrap();
         let waiting = suspended(with("token-a-1").start("go")).await;
-        assert!(!json!(waiting).to_string().contains(&FIRST[6..17]));
+        assert!(!json!(waiting).to_string().contains(FIRST.get(6..17).unwrap()));
         with(todays).resume(decided(waiting, Decision::Approve)).await.unwrap();
         assert_eq!(seen.all(), Vec::from_iter(expected.map(|header| json!({"header": header}))), "{todays}");
     }
