@@ -8,7 +8,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 work=$(mktemp -d)
 # shellcheck disable=SC2016 # expanded at exit
 on_exit 'rm -rf "$work"'
-export CARGO_TARGET_DIR=$work/target
+# Outside the workspace, its profile does not apply.
+export CARGO_TARGET_DIR=$work/target CARGO_PROFILE_DEV_DEBUG=false
 git clone --quiet "$root" "$work/repository"
 
 # expect TEXT COMMAND...: the command succeeds and prints the text.
