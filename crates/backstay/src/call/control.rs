@@ -20,6 +20,8 @@ pub(crate) struct Control {
     pub(crate) restarts: bool,
     /// The caller reads `finish_reason`, and so takes a reply that was cut, filtered or paused.
     pub(crate) unfinished: bool,
+    /// The provider has refused to enforce the output schema, so it is asked for in words.
+    pub(crate) schema_in_prompt: bool,
     /// How often a typed answer that does not fit is sent back.
     pub(crate) max_repairs: Option<u32>,
     pub(crate) observer: Option<Observer>,

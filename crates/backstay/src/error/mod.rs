@@ -67,6 +67,9 @@ pub struct ErrorFields {
     /// `retry_after_secs` before rounding.
     #[serde(skip)]
     exact_retry_after: Option<Duration>,
+    /// The provider rejected its own model's output, so the call asks again though the code is not retryable.
+    #[serde(skip)]
+    pub(crate) is_failed_turn: bool,
 }
 
 impl Error {
@@ -84,6 +87,7 @@ impl Error {
             context: ErrorContext::default(),
             cause: Cause::default(),
             exact_retry_after: None,
+            is_failed_turn: false,
         };
         Self(Box::new(Inner { fields, partial_run: None }))
     }

@@ -165,7 +165,7 @@ impl<C> Http<C> {
         let name = self.name.unwrap_or_else(|| self.preset.name.into());
         Ok(HttpProvider {
             spare: Default::default(),
-            codec: Arc::new(Codec::new(self.preset.protocol, name, self.server)),
+            codec: Arc::new(Codec::new(self.preset.protocol_at(endpoint.base_url.path()), name, self.server)),
             credentials: Credentials::new(key, key_header, advice, endpoint.redactor.clone())?,
             prices: Prices::new(self.prices, self.preset.priced_as)?,
             http: self.network.connections(&endpoint.base_url)?,

@@ -16,6 +16,13 @@ pub(super) struct Preset {
     pub(super) server: Compatibility,
 }
 
+impl Preset {
+    /// Azure's newer models take tools only over Responses, which its older URLs do not serve.
+    pub(super) fn protocol_at(&self, base_path: &str) -> Protocol {
+        if self.name == AZURE.name && base_path.ends_with("/openai/v1/") { Protocol::Responses } else { self.protocol }
+    }
+}
+
 pub(super) const ALL: &[Preset] =
     &[OPENAI, ANTHROPIC, GOOGLE, COMPATIBLE, AZURE, DEEPSEEK, GROQ, LLAMA_CPP, MISTRAL, OLLAMA, OPENROUTER, VLLM, XAI];
 
@@ -107,7 +114,7 @@ pub(super) const OLLAMA: Preset = Preset {
 };
 
 pub(super) const OPENROUTER: Preset = Preset {
-    server: Compatibility { pdf_urls: true, reports_cost: true, ..COMMON },
+    server: Compatibility { pdf_urls: true, cache_markers: true, reports_cost: true, ..COMMON },
     ..hosted("openrouter", &["OPENROUTER"], "https://openrouter.ai/api/v1")
 };
 

@@ -1,5 +1,6 @@
 //! Connections: proxies, roots, keep-alive, `connect_timeout`, and no redirects.
 
+use std::net::IpAddr;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -65,9 +66,9 @@ impl Network {
                 return Ok(Connections { client, may_follow_redirects: true });
             }
             Some(HttpClient::Builder(builder)) => *builder,
-            None if self.uses_tls(base_url) => kept_alive(),
+            None if self.uses_tls(base_url) => usual_client(base_url),
             // Reading the system's roots is most of a short program's start.
-            None => kept_alive().tls_certs_only([]),
+            None => usual_client(base_url).tls_certs_only([]),
         };
         if self.ignores_proxy_variables {
             builder = builder.no_proxy();
@@ -98,10 +99,18 @@ impl Network {
     }
 }
 
-fn kept_alive() -> reqwest::ClientBuilder {
-    (reqwest::Client::builder().tcp_keepalive(KEEP_ALIVE).tcp_keepalive_interval(KEEP_ALIVE / 2))
-        .http2_keep_alive_interval(KEEP_ALIVE)
-        .http2_keep_alive_timeout(KEEP_ALIVE)
+/// HTTP/2 would put all calls on one connection: those past the server's limit on streams would queue unseen until
+/// they time out, and the retry of a call would meet the same broken connection.
+fn usual_client(base_url: &Url) -> reqwest::ClientBuilder {
+    let builder =
+        reqwest::Client::builder().http1_only().tcp_keepalive(KEEP_ALIVE).tcp_keepalive_interval(KEEP_ALIVE / 2);
+    if is_loopback(base_url) { builder.no_proxy() } else { builder }
+}
+
+/// A proxy cannot reach such a server, and would be sent in clear text what was meant to stay on this machine.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 /// A pool of connections.

@@ -1,6 +1,6 @@
 use std::sync::{Mutex, PoisonError};
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use reqwest::{Method, Request, Url};
 
 use crate::error::{Error, Result};
@@ -38,6 +38,7 @@ impl Endpoint {
         let mut endpoint = Self {
             base_url: url.clone(),
             headers: HeaderMap::from_iter([
+                (ACCEPT_ENCODING, HeaderValue::from_static("identity")),
                 (CONTENT_TYPE, HeaderValue::from_static("application/json")),
                 (USER_AGENT, HeaderValue::from_static(concat!("backstay/", env!("CARGO_PKG_VERSION")))),
             ]),
@@ -96,7 +97,8 @@ impl Endpoint {
 
     fn note_if_secret(&mut self, name: &str, value: &str) -> bool {
         let name = name.to_ascii_lowercase();
-        let is_secret = SECRET_NAMES.iter().any(|word| name.contains(word));
+        // A gateway's name, which begins its harmless headers too.
+        let is_secret = SECRET_NAMES.iter().any(|word| name.trim_start_matches("x-portkey-").contains(word));
         if is_secret {
             let without_scheme = value.rsplit(' ').next().unwrap_or(value);
             self.redactor = self.redactor.with_credential(&name, value).with_key(without_scheme);

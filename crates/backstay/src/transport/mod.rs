@@ -26,7 +26,7 @@ use spare::SpareBuffer;
 use crate::call::{Attempt, ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, Provider, ProviderStream};
 use crate::error::Result;
 use crate::model::{Redactor, Usage};
-use crate::wire::{Codec, StreamDecoder, limits};
+use crate::wire::{Codec, StreamDecoder, corrected, limits};
 
 /// A provider's endpoint, with all that is needed to talk to it.
 pub(crate) struct HttpProvider {
@@ -48,7 +48,7 @@ impl HttpProvider {
         let path = self.codec.path(request.model(), stream);
         let send = |body| self.send(&path, body, attempt, &request.control.redactor);
         match send(self.codec.encode_into(self.spare.take(), request, stream)?).await {
-            Err(error) => match self.codec.corrected(request, &error) {
+            Err(error) => match corrected(request, &error) {
                 Some(request) => Box::pin(send(self.codec.encode(&request, stream)?)).await,
                 None => Err(error),
             },

@@ -8,7 +8,7 @@ use super::history::{self, Turn};
 use super::json::Writer;
 use super::memo::Memo;
 use super::{Compatibility, Draft, Encoded, Protocol, ToolChoiceSupport, options, schema};
-use crate::call::{ChatRequest, OutputSchema, ReasoningEffort, ToolChoice};
+use crate::call::{ChatRequest, OutputSchema, ToolChoice};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, File, FileSource, JsonObject, Message, Part, Role, ToolSpec};
 
@@ -24,6 +24,7 @@ pub(crate) struct Codec {
     fingerprint: u64,
     tools: Memo<Vec<ToolSpec>, Vec<u8>>,
     outputs: Memo<OutputSchema, Output>,
+    outputs_for_claude: Memo<OutputSchema, Output>,
 }
 
 /// The two ways to ask for an answer that fits a schema.
@@ -35,7 +36,15 @@ struct Output {
 impl Codec {
     pub(crate) fn new(protocol: Protocol, provider: String, server: Compatibility) -> Self {
         let fingerprint = BuildHasherDefault::<DefaultHasher>::default().hash_one((protocol, &provider, server));
-        Self { protocol, provider, server, fingerprint, tools: Memo::default(), outputs: Memo::default() }
+        Self {
+            protocol,
+            provider,
+            server,
+            fingerprint,
+            tools: Memo::default(),
+            outputs: Memo::default(),
+            outputs_for_claude: Memo::default(),
+        }
     }
 
     /// The path of a chat request below the base URL, with its query.
@@ -64,8 +73,10 @@ impl Codec {
         };
         let has_tools = own_tools.is_some() || !more_tools.is_empty();
 
-        let output = request.settings().output_schema.as_ref().map(|output| self.output(output)).transpose()?;
-        let enforceable = !has_tools || dialect.formats_beside_tools(request.model(), &self.server);
+        let output =
+            request.settings().output_schema.as_ref().map(|output| self.output(output, request.model())).transpose()?;
+        let enforceable = !request.control.schema_in_prompt
+            && (!has_tools || dialect.formats_beside_tools(request.model(), &self.server));
         let format = output.as_ref().and_then(|output| output.format.as_ref()).filter(|_| enforceable);
         if let Some(output) = output.as_ref().filter(|_| !format.is_some_and(schema::is_carried_by)) {
             instruct(&mut turns, &output.instruction);
@@ -100,14 +111,6 @@ impl Codec {
         dialect.conversation(&draft, &messages, &mut out)?;
         out.raw("}");
         Ok(out.into_bytes())
-    }
-
-    /// The request to send in place of one that was rejected for its opaque state, or for turning reasoning off.
-    pub(crate) fn corrected(&self, request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
-        if error.code != ErrorCode::InvalidRequest {
-            return None;
-        }
-        self.protocol.dialect().corrected(request, error).or_else(|| with_least_reasoning(request, error))
     }
 
     /// Those of the caller's options that are meant for this provider.
@@ -170,26 +173,20 @@ impl Codec {
         }
     }
 
-    fn output(&self, output: &Arc<OutputSchema>) -> Result<Arc<Output>> {
-        self.outputs.get(output, || {
+    fn output(&self, output: &Arc<OutputSchema>, model: &str) -> Result<Arc<Output>> {
+        let (dialect, is_claude) = (self.protocol.dialect(), model.contains("claude"));
+        let memo = if is_claude { &self.outputs_for_claude } else { &self.outputs };
+        memo.get(output, || {
             schema::check_depth(&output.schema)?;
-            let format = self.protocol.dialect().output_format(output, &self.server);
+            let format = match is_claude {
+                true => dialect.output_format_for_claude(output, &self.server),
+                false => dialect.output_format(output, &self.server),
+            };
             let instruction =
                 format!("Give your final answer as JSON alone, fitting this JSON Schema: {}", output.schema);
             Ok(Output { format, instruction })
         })
     }
-}
-
-/// Some models cannot stop reasoning. Which ones changes with every release, so the provider's refusal decides.
-fn with_least_reasoning(request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
-    let words = error.raw_body.as_ref()?.to_ascii_lowercase();
-    let is_about_reasoning = ["thinking", "reasoning"].iter().any(|word| words.contains(word));
-    (is_about_reasoning && request.settings().reasoning_effort == Some(ReasoningEffort::None)).then(|| {
-        let mut request = request.clone();
-        Arc::make_mut(&mut request.settings).reasoning_effort = Some(ReasoningEffort::Low);
-        request
-    })
 }
 
 /// Adds to the first system message, as some chat templates allow only one.

@@ -24,6 +24,8 @@ pub struct Compatibility {
     pub reply_after_results: bool,
     /// A PDF may be given by its address.
     pub pdf_urls: bool,
+    /// Requests to Claude are marked for its [prompt cache](crate::call::PromptCache).
+    pub cache_markers: bool,
     /// `usage.cost` in a response is the price in US dollars.
     pub reports_cost: bool,
     /// Embeddings are asked for in Base64, which is smaller and quicker to read than decimals.
@@ -47,6 +49,7 @@ impl Compatibility {
         short_call_ids: false,
         reply_after_results: false,
         pdf_urls: false,
+        cache_markers: false,
         reports_cost: false,
         base64_embeddings: true,
         output_dimension: false,

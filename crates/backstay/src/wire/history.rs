@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::call::ChatRequest;
 use crate::error::{Error, Result};
 use crate::model::{Content, Message, Part, Role, ToolCall};
 
@@ -119,9 +117,10 @@ pub(super) fn arrange<'a>(messages: &'a [Message], provider: &str, model: &str) 
     let mut open = OpenCalls::default();
     let mut foreign_ids = HashSet::new();
     for (position, message) in (1..).zip(messages) {
+        let native = message.origin().is_some_and(|origin| origin.provider == provider && origin.model == model);
         if message.role() == Role::Assistant {
             open.close(&mut turns)?;
-            open.native = message.origin().is_some_and(|origin| origin.provider == provider && origin.model == model);
+            open.native = native;
             open.calls.extend(message.parts().iter().filter_map(|part| match &part.content {
                 Content::ToolCall(call) => Some(OpenCall { call, part, result: None }),
                 _ => None,
@@ -142,7 +141,6 @@ pub(super) fn arrange<'a>(messages: &'a [Message], provider: &str, model: &str) 
             results.into_iter().try_for_each(|result| open.answer(Cow::Owned(piece(Role::Tool, vec![result]))))?;
             open.later.extend((!rest.is_empty()).then(|| Turn::added(piece(Role::User, rest))));
         } else {
-            let native = message.origin().is_some_and(|origin| origin.provider == provider && origin.model == model);
             let turn = Turn { message: Cow::Borrowed(message), native, salt: 0, call: None };
             if open.calls.is_empty() && open.later.is_empty() { turns.push(turn) } else { open.later.push(turn) }
         }
@@ -156,20 +154,6 @@ pub(super) fn arrange<'a>(messages: &'a [Message], provider: &str, model: &str) 
         turns.push(Turn::added(Message::user("Continue from where you stopped.")));
     }
     Ok(turns)
-}
-
-/// `request` with no reasoning that can be sent back, unless it had none.
-pub(super) fn without_reasoning(request: &ChatRequest) -> Option<ChatRequest> {
-    let is_signed = |part: &Part| matches!(part.content, Content::Reasoning(_)) && part.opaque.is_some();
-    let mut request = request.clone();
-    let mut changed = false;
-    for message in
-        Arc::make_mut(&mut request.messages).iter_mut().filter(|message| message.parts().iter().any(is_signed))
-    {
-        message.parts_mut().iter_mut().filter(|part| is_signed(part)).for_each(|part| part.opaque = None);
-        changed = true;
-    }
-    changed.then_some(request)
 }
 
 fn is_result(part: &Part) -> bool {

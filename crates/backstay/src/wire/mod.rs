@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod codec;
 mod compatibility;
+mod correction;
 mod decoder;
 mod embeddings;
 pub(crate) mod failure;
@@ -28,6 +29,7 @@ use anthropic::Messages;
 use chat::ChatCompletions;
 pub(crate) use codec::Codec;
 pub use compatibility::{Compatibility, ReasoningReplay, SchemaSupport, ToolChoiceSupport};
+pub(crate) use correction::corrected;
 pub(crate) use decoder::StreamDecoder;
 use gemini::Gemini;
 use history::Turn;
@@ -39,7 +41,7 @@ use responses::Responses;
 use serde_json::Value;
 
 use crate::call::{ChatRequest, OutputSchema, ReasoningEffort};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{JsonObject, ToolSpec};
 
 /// What differs from one protocol to the next. [`Codec`] does the rest, once for all of them.
@@ -56,6 +58,11 @@ trait Dialect: Send + Sync {
     /// The form in which the server enforces `output`, if it can.
     fn output_format(&self, output: &OutputSchema, server: &Compatibility) -> Option<Value>;
 
+    /// The same, if the model is Claude.
+    fn output_format_for_claude(&self, output: &OutputSchema, server: &Compatibility) -> Option<Value> {
+        self.output_format(output, server)
+    }
+
     /// Whether the server can enforce a schema and still let `model` call tools.
     fn formats_beside_tools(&self, _model: &str, _server: &Compatibility) -> bool {
         true
@@ -66,11 +73,6 @@ trait Dialect: Send + Sync {
 
     /// The fields that hold the encoded messages.
     fn conversation(&self, draft: &Draft<'_>, messages: &[Encoded<'_>], out: &mut Writer) -> Result<()>;
-
-    /// `request` without what the provider rejected in `error`, if that is state which backstay itself put in.
-    fn corrected(&self, _request: &ChatRequest, _error: &Error) -> Option<ChatRequest> {
-        None
-    }
 
     /// Folds a whole response into `reply`.
     fn body(&self, json: &[u8], reply: &mut Reply) -> Decoded;

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Draft;
+use super::history::Turn;
 use crate::call::PromptCache;
-use crate::model::Role;
+use crate::model::{JsonObject, Role};
 
 pub(super) const MARKER: &str = "cache_control";
 
@@ -13,7 +14,7 @@ pub(super) const MARKER: &str = "cache_control";
 pub(super) struct Markers {
     /// Lets other conversations with the same tools and instructions share them.
     pub(super) instructions: Value,
-    /// At the top of the request, where the provider moves it along as the conversation grows.
+    /// Lets the conversation's next request share all of this one.
     pub(super) conversation: Value,
 }
 
@@ -33,10 +34,16 @@ pub(super) fn markers(draft: &Draft<'_>) -> Markers {
 
 /// A request may have four markers, longer-lived ones first, so more beside the caller's could get it rejected.
 fn has_own_markers(draft: &Draft<'_>) -> bool {
-    let in_messages = draft.turns.iter().flat_map(|turn| {
-        let in_parts = turn.message.parts().iter().filter_map(|part| part.provider_options.as_deref());
-        in_parts.chain(turn.message.provider_options())
-    });
-    let mut all = in_messages.chain([&draft.request.settings().provider_options]);
-    all.any(|options| draft.codec.options(Some(options)).is_some_and(|options| options.contains_key(MARKER)))
+    holds_marker(&draft.request.settings().provider_options, draft)
+        || draft.turns.iter().any(|turn| is_marked(turn, draft))
+}
+
+/// Whether the caller has put a marker on this message or one of its parts.
+pub(super) fn is_marked(turn: &Turn<'_>, draft: &Draft<'_>) -> bool {
+    let in_parts = turn.message.parts().iter().filter_map(|part| part.provider_options.as_deref());
+    in_parts.chain(turn.message.provider_options()).any(|options| holds_marker(options, draft))
+}
+
+fn holds_marker(options: &JsonObject, draft: &Draft<'_>) -> bool {
+    draft.codec.options(Some(options)).is_some_and(|options| options.contains_key(MARKER))
 }

@@ -5,7 +5,19 @@ use crate::model::Usage;
 
 pub(super) fn read(json: &mut Reader<'_>) -> Decoded<Usage> {
     let (mut usage, mut total) = (Usage::default(), None);
-    json.object(|json, key| field(json, key, &mut usage, &mut total, true))?;
+    let (mut uses_own_key, mut upstream_cost) = (false, None);
+    json.object(|json, key| match key {
+        b"is_byok" => json.raw().map(|raw| uses_own_key = raw == Some(b"true")),
+        b"cost_details" if json.at_object()? => json.object(|json, key| match key {
+            b"upstream_inference_cost" => dollars(json).map(|cost| upstream_cost = cost),
+            _ => json.skip(),
+        }),
+        _ => field(json, key, &mut usage, &mut total, true),
+    })?;
+    // With the user's own key for the upstream provider, OpenRouter's `cost` is only its fee.
+    if uses_own_key {
+        usage.cost_usd = upstream_cost.map(|upstream: f64| upstream + usage.cost_usd.unwrap_or_default());
+    }
     // xAI and Gemini's compatible endpoint leave reasoning out of the output, and only the total shows it.
     if let (Some(input), Some(output), Some(total)) = (usage.input_tokens, usage.output_tokens, total) {
         let hidden = total.saturating_sub(input).saturating_sub(output);
@@ -26,7 +38,7 @@ fn field(json: &mut Reader<'_>, key: &[u8], usage: &mut Usage, total: &mut Optio
         }
         b"cache_write_tokens" | b"cache_creation_input_tokens" => &mut usage.cache_write_tokens,
         b"reasoning_tokens" => &mut usage.reasoning_tokens,
-        b"cost" => return json.raw().map(|raw| usage.cost_usd = raw.and_then(|raw| Reader::parse(raw).ok())),
+        b"cost" => return dollars(json).map(|cost| usage.cost_usd = cost),
         _ if outer && key.ends_with(b"_tokens_details") && json.at_object()? => {
             return json.object(|json, key| field(json, key, usage, total, false));
         }
@@ -35,4 +47,8 @@ fn field(json: &mut Reader<'_>, key: &[u8], usage: &mut Usage, total: &mut Optio
     // A server that gives a count under two names may leave one of them at zero.
     *count = json.count()?.max(*count);
     Ok(())
+}
+
+fn dollars(json: &mut Reader<'_>) -> Decoded<Option<f64>> {
+    Ok(json.raw()?.and_then(|raw| Reader::parse(raw).ok()))
 }

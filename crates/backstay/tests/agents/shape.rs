@@ -70,11 +70,15 @@ async fn a_call_and_two_agents_run_from_the_environment() {
     let find = Reply::tool_call("find_order", json!({"id": 7}));
     let server = Loopback::start([Reply::text("Rhône"), find, Reply::text("In Lyon."), Reply::text("Hello.")]).await;
     let url = server.url();
+    // It has no replies, as a server on loopback is reached directly.
+    let proxy = Loopback::start([]).await;
     let variables = [
         ("OPENAI_API_KEY", Loopback::KEY),
         ("OPENAI_BASE_URL", &url),
         ("BACKSTAY_STALL_TIMEOUT", "2m"),
-        ("NO_PROXY", "*"),
+        ("HTTP_PROXY", &proxy.url()),
+        ("NO_PROXY", ""),
+        ("no_proxy", ""),
     ];
     in_another_process("shape::as_written", &variables).await;
     let requests = server.requests();

@@ -83,3 +83,37 @@ async fn thinking_that_an_edit_made_stale_is_dropped() {
     assert_eq!(client.generate(edited).await.unwrap().output_text, "Hi");
     assert_eq!(server.received()[2].body["messages"][1]["content"], json!([{"type": "text", "text": "Hi"}]));
 }
+
+#[tokio::test]
+async fn azure_speaks_responses_where_its_url_has_them() {
+    for (base, path) in [("openai/v1", "responses"), ("openai/deployments/mine", "chat/completions")] {
+        let server = Server::always(hi()).await;
+        let client = builder("azure", &server).base_url(format!("{}/{base}", server.url)).build().unwrap();
+        assert_eq!(client.generate(hello()).await.unwrap().output_text, "Hi");
+        assert!(server.received()[0].head.starts_with(&format!("POST /{base}/{path} ")));
+    }
+}
+
+#[tokio::test]
+async fn openrouter_with_a_key_of_ones_own_is_not_free() {
+    for (own_key, cost) in [(true, 0.75), (false, 0.25)] {
+        let details = serde_json::json!({"upstream_inference_cost": 0.5});
+        let usage = serde_json::json!({"prompt_tokens": 9, "cost": 0.25, "is_byok": own_key, "cost_details": details});
+        let reply =
+            serde_json::json!({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}], "usage": usage});
+        let server = Server::always(crate::server::http(200, "", reply)).await;
+        let response = builder("openrouter", &server).build().unwrap().generate(hello()).await.unwrap();
+        assert_eq!(response.usage.cost_usd, Some(cost));
+    }
+}
+
+#[tokio::test]
+async fn a_blank_body_or_a_call_that_the_server_could_not_parse_is_asked_again() {
+    let unparsed = crate::server::http(400, "", r#"{"error": {"code": "tool_use_failed"}}"#);
+    for failure in [crate::server::http(200, "", "\n\n\n"), unparsed] {
+        let answers = std::sync::Mutex::new(vec![hi(), failure]);
+        let server = Server::start(move |_| answers.lock().unwrap().pop().unwrap()).await;
+        let client = builder("groq", &server).max_retries(1).build().unwrap();
+        assert_eq!(client.generate(hello()).await.unwrap().output_text, "Hi");
+    }
+}

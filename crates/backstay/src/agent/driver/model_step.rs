@@ -79,15 +79,14 @@ impl Executor {
             tools: Arc::clone(&agent.tools.specs),
             settings,
             control: Control {
-                max_repairs: None,
                 token: Some(stretch.token.clone()),
                 overrides: stretch.own_overrides,
                 run_deadline: Some(stretch.deadline),
                 restarts: stretch.restarts,
-                unfinished: true,
                 observer: Some(stretch.observer.clone()),
                 api_key: stretch.secrets.api_key.clone(),
                 redactor: stretch.secrets.in_model_text.clone(),
+                ..Control::default()
             },
         };
         if let Some(prepare) = &agent.prepare_step {

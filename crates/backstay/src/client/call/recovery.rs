@@ -26,7 +26,7 @@ impl Call {
     /// Takes an attempt's failure. With `Ok`, which holds the same error for show, the call goes on to `admit`.
     pub(in crate::client) fn recover(&mut self, error: Error, next: Next) -> Result<Error> {
         let mut error = self.record(error);
-        let again = next == Next::AskAgain;
+        let again = next == Next::AskAgain || error.is_failed_turn;
         if next == Next::Stop || error.code == ErrorCode::Cancelled || self.total.remaining().is_zero() {
             return Err(self.fail(error));
         }

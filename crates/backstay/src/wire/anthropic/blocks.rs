@@ -22,7 +22,15 @@ pub(super) fn write(turn: &Turn<'_>, codec: &Codec, out: &mut Writer) -> Result<
     // A message that ends in thinking is rejected.
     let can_end = |part: &Part| is_sent(&part) && !matches!(part.content, Content::Reasoning(_));
     let end = turn.message.parts().iter().rposition(can_end).map_or(0, |last| last + 1);
-    let mut parts = turn.message.parts().iter().take(end).filter(is_sent).peekable();
+    let all = turn.message.parts();
+    // Thinking that was written as two blocks is rejected if they come back with nothing between them.
+    let is_thinking =
+        |at: Option<usize>| at.and_then(|at| all.get(at)).is_some_and(|part| is_sent(&part) && !can_end(part));
+    let keeps_apart = |at: usize| is_thinking(at.checked_sub(1)) && is_thinking(Some(at + 1));
+    let is_text = |part: &Part| matches!(part.content, Content::Text(_));
+    let sent =
+        all.iter().enumerate().take(end).filter(|&(at, part)| is_sent(&part) || is_text(part) && keeps_apart(at));
+    let mut parts = sent.map(|(_, part)| part).peekable();
     while let Some(part) = parts.next() {
         let mut options = codec.part_options(part);
         // Only blocks take a marker, so a message's goes on its last.
@@ -50,7 +58,7 @@ fn is_signed(state: &Value) -> bool {
 fn block(turn: &Turn<'_>, part: &Part, codec: &Codec, out: &mut Writer) -> Result<()> {
     let state = turn.state(part);
     match &part.content {
-        Content::Text(text) => out.raw(r#"{"type":"text","text":"#).string(text),
+        Content::Text(text) => out.raw(r#"{"type":"text","text":"#).string(if text.is_empty() { " " } else { text }),
         Content::Reasoning(_) if state.is_some_and(|state| state.get("data").is_some()) => {
             out.raw(r#"{"type":"redacted_thinking""#)
         }

@@ -14,7 +14,7 @@ use super::json::{Decoded, Writer, object, object_or_null};
 use super::prompt_cache::{self, MARKER};
 use super::reply::Reply;
 use super::{Codec, Compatibility, Dialect, Draft, Encoded, schema};
-use crate::call::{ChatRequest, OutputSchema, ReasoningEffort, ToolChoice};
+use crate::call::{OutputSchema, ReasoningEffort, ToolChoice};
 use crate::error::{Error, Result};
 use crate::model::{JsonObject, Role, ToolSpec};
 
@@ -65,7 +65,6 @@ impl Dialect for Messages {
             ("output_config", object_or_null([("effort", json!(effort)), ("format", draft.format.cloned().into())])),
             ("tool_choice", choice.into()),
             (CONTAINER, unfinished.and_then(|turn| turn.item(CONTAINER)?.get("id")).cloned().into()),
-            (MARKER, prompt_cache::markers(draft).conversation),
         ]))
     }
 
@@ -87,32 +86,32 @@ impl Dialect for Messages {
 
     fn conversation(&self, draft: &Draft<'_>, messages: &[Encoded<'_>], out: &mut Writer) -> Result<()> {
         let (instructions, dialogue) = split_instructions(messages)?;
-        if !instructions.is_empty() {
-            out.next().raw(r#""system":["#).elements(instructions);
-            let marker = prompt_cache::markers(draft).instructions;
-            if !marker.is_null() {
-                out.reopen().fields(&object([(MARKER, marker)])).raw("}");
+        let markers = prompt_cache::markers(draft);
+        // On a block, as gateways to Bedrock and Vertex reject a marker at the top of the request.
+        let mark = |out: &mut Writer, last: &Encoded<'_>, marker: &Value| {
+            if !marker.is_null() && last.turn.role() != Role::Assistant && !prompt_cache::is_marked(last.turn, draft) {
+                out.reopen().fields(&object([(MARKER, marker.clone())])).raw("}");
             }
+        };
+        if let Some(last) = instructions.last() {
+            mark(out.next().raw(r#""system":["#).elements(instructions.iter().copied()), last, &markers.instructions);
             out.raw("]");
         }
         out.next().raw(r#""messages":["#);
         let is_reply = |message: &Encoded<'_>| message.turn.role() == Role::Assistant;
-        for run in dialogue.chunk_by(|a, b| is_reply(a) == is_reply(b)) {
+        let mut runs = dialogue.chunk_by(|a, b| is_reply(a) == is_reply(b)).peekable();
+        while let Some(run) = runs.next() {
             let role = if run.iter().all(|message| is_reply(message)) { "assistant" } else { "user" };
             let mut options = draft.codec.run_options(run);
             options.shift_remove(MARKER);
             out.next().raw(r#"{"role":""#).raw(role).raw(r#"","content":["#).elements(run.iter().copied());
+            if let (None, Some(last)) = (runs.peek(), run.last()) {
+                mark(out, last, &markers.conversation);
+            }
             out.raw("]").fields(&options).raw("}");
         }
         out.raw("]");
         Ok(())
-    }
-
-    /// Newer models bind thinking to all that came before it, so an edit of the instructions, the tools or an earlier
-    /// message would otherwise get every later request rejected.
-    fn corrected(&self, request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
-        let stale = ["bound to a different conversation", "Invalid `signature` in `thinking` block"];
-        stale.iter().any(|words| error.message.contains(words)).then(|| super::history::without_reasoning(request))?
     }
 
     fn body(&self, json: &[u8], reply: &mut Reply) -> Decoded {

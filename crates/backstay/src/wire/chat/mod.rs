@@ -39,7 +39,7 @@ impl Dialect for ChatCompletions {
             (Some(mode), _) => json!(mode),
         };
         let completion_cap = server.max_completion_tokens || is_openai_reasoning_model(model);
-        let cache = (draft.codec.provider == "openrouter").then(|| prompt_cache::markers(draft).conversation);
+        let cache = server.cache_markers.then(|| prompt_cache::markers(draft).conversation);
         Ok(object([
             ("model", model.into()),
             ("stream", draft.stream.then_some(true).into()),
@@ -71,6 +71,17 @@ impl Dialect for ChatCompletions {
             SchemaSupport::JsonMode => Some(json!({"type": "json_object"})),
             SchemaSupport::Absent => None,
         }
+    }
+
+    /// A gateway hands the schema on, and Claude takes less than OpenAI's strict mode does.
+    fn output_format_for_claude(&self, output: &OutputSchema, server: &Compatibility) -> Option<Value> {
+        let mut format = self.output_format(output, server)?;
+        if let (SchemaSupport::Objects, Some(Value::Object(wrapped))) = (server.schemas, format.get_mut("json_schema"))
+        {
+            wrapped
+                .extend(object([("schema", schema::for_anthropic(&output.schema)?.into()), ("strict", true.into())]));
+        }
+        Some(format)
     }
 
     fn formats_beside_tools(&self, _: &str, server: &Compatibility) -> bool {

@@ -49,6 +49,8 @@ const TOO_LONG_WORDS: &[&str] = &[
     "is too large to process",
     "reduce the length of the messages",
 ];
+/// Groq: the request was fine, and the model's output was not.
+const FAILED_TURN_CODES: &[&str] = &["tool_use_failed", "json_validate_failed", "output_parse_failed"];
 const BAD_KEY_CODES: &[&str] = &["api_key_invalid", "invalid_api_key", "authentication_error", "unauthenticated"];
 const BAD_KEY_WORDS: &[&str] = &["api key not valid", "api key expired", "incorrect api key"];
 
@@ -99,6 +101,10 @@ pub(super) fn is_error(json: &[u8]) -> bool {
 /// The error for a body or an event that makes no sense.
 pub(super) fn unreadable(code: ErrorCode, what: &str, why: impl fmt::Display, body: &[u8]) -> Error {
     let message = match body.trim_ascii_start() {
+        // An overloaded server sends blank lines while it works, and may then give up.
+        [] if code == ErrorCode::InvalidResponse => {
+            return Error::new(ErrorCode::Transport, format!("{what} ended before any output"));
+        }
         [b'<', ..] => format!("{what} is a web page, not JSON: check the base URL and any proxy"),
         _ => format!("{what} cannot be read: {why}"),
     };
@@ -170,7 +176,8 @@ impl Report {
             (_, Some(status)) => format!("the server answered with status {status} and no explanation"),
             (_, None) => "the server reported an error with no explanation".to_owned(),
         };
-        let error = with_body(Error::new(code, message), body);
+        let mut error = with_body(Error::new(code, message), body);
+        error.is_failed_turn = FAILED_TURN_CODES.iter().any(|failed| self.codes.contains(failed));
         match wait {
             Some(wait) => error.with_retry_after(wait),
             None => error,
@@ -183,7 +190,9 @@ impl Report {
         match status {
             300..400 => ErrorCode::Configuration,
             _ if coded(NO_CREDIT_CODES) || worded(NO_CREDIT_WORDS) && !has_retry_after => ErrorCode::QuotaExceeded,
-            429 if self.names_daily_quota() || has_zero_limit(words) => ErrorCode::QuotaExceeded,
+            429 if self.names_daily_quota() || worded(&["free-models-per-day"]) || has_zero_limit(words) => {
+                ErrorCode::QuotaExceeded
+            }
             // One request is larger than the allowance for a minute, so no wait lets it through.
             413 | 429 if worded(&["request too large"]) => ErrorCode::InvalidRequest,
             429 => ErrorCode::RateLimited,
@@ -194,10 +203,7 @@ impl Report {
             403 if coded(&["content_filter"]) => ErrorCode::InvalidRequest,
             401 | 403 | 407 => ErrorCode::AuthFailed,
             _ if coded(BAD_KEY_CODES) || status < 500 && worded(BAD_KEY_WORDS) => ErrorCode::AuthFailed,
-            // Groq: the request was fine, and the model's output was not.
-            _ if coded(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]) => {
-                ErrorCode::InvalidResponse
-            }
+            _ if coded(FAILED_TURN_CODES) => ErrorCode::InvalidResponse,
             408 => ErrorCode::Timeout,
             501 if coded(&["not_supported"]) => ErrorCode::UnsupportedOperation,
             // A lock conflict, and Groq's flex tier at capacity.

@@ -30,10 +30,20 @@ impl Kind {
 }
 
 impl Block {
-    pub(super) fn into_part(self, with_calls: bool, is_usable: &mut impl FnMut(&String) -> bool) -> Option<Part> {
+    /// Whether it is Claude's signed or redacted thinking.
+    pub(super) fn is_signed_thinking(&self) -> bool {
+        matches!(self.kind, Kind::Reasoning) && ["signature", "data"].iter().any(|key| self.state.contains_key(*key))
+    }
+
+    pub(super) fn into_part(
+        self,
+        with_calls: bool,
+        keeps_blank: bool,
+        is_usable: &mut impl FnMut(&String) -> bool,
+    ) -> Option<Part> {
         let Self { kind, text, mut state, .. } = self;
         let content = match kind {
-            Kind::Text | Kind::Reasoning if text.is_empty() && state.is_empty() => return None,
+            Kind::Text | Kind::Reasoning if text.is_empty() && state.is_empty() && !keeps_blank => return None,
             Kind::Call { .. } if !with_calls => return None,
             Kind::Text => Content::Text(text),
             Kind::Reasoning => Content::Reasoning(text),

@@ -271,8 +271,13 @@ impl Reply {
         let mut ids = HashSet::new();
         let several = self.calls > 1;
         let mut is_usable = |id: &String| !id.is_empty() && (!several || ids.insert(id.clone()));
-        let blocks = std::mem::take(&mut self.blocks).into_iter();
-        let parts = blocks.filter_map(|block| block.into_part(reason == ToolCalls, &mut is_usable));
+        let mut blocks = std::mem::take(&mut self.blocks).into_iter().peekable();
+        let (mut parts, mut after_thinking) = (Vec::with_capacity(blocks.len()), false);
+        while let Some(block) = blocks.next() {
+            let is_between_thinking = after_thinking && blocks.peek().is_some_and(Block::is_signed_thinking);
+            after_thinking = block.is_signed_thinking();
+            parts.extend(block.into_part(reason == ToolCalls, is_between_thinking, &mut is_usable));
+        }
         let mut response = ChatResponse::new(origin, Message::new(Role::Assistant, parts), reason, self.known_usage());
         response.raw_finish_reason = word.filter(|word| !word.is_empty());
         response.request_id = self.id.take().filter(|id| !id.is_empty());

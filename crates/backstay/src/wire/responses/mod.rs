@@ -11,8 +11,8 @@ use super::history::{Turn, check_tool_name};
 use super::json::{Decoded, Writer, object};
 use super::reply::Reply;
 use super::{Codec, Compatibility, Dialect, Draft, Encoded, schema};
-use crate::call::{ChatRequest, OutputSchema, ReasoningEffort, ToolChoice};
-use crate::error::{Error, Result};
+use crate::call::{OutputSchema, ReasoningEffort, ToolChoice};
+use crate::error::Result;
 use crate::model::{JsonObject, ToolSpec};
 
 pub(super) struct Responses;
@@ -71,15 +71,6 @@ impl Dialect for Responses {
     fn conversation(&self, _: &Draft<'_>, messages: &[Encoded<'_>], out: &mut Writer) -> Result<()> {
         out.next().raw(r#""input":["#).elements(messages).raw("]");
         Ok(())
-    }
-
-    /// Only the account that got reasoning can decrypt it, and a fallback or a rotated key may be another's.
-    fn corrected(&self, request: &ChatRequest, error: &Error) -> Option<ChatRequest> {
-        error
-            .raw_body
-            .as_ref()?
-            .contains("invalid_encrypted_content")
-            .then(|| super::history::without_reasoning(request))?
     }
 
     fn body(&self, json: &[u8], reply: &mut Reply) -> Decoded {

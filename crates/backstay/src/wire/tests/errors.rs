@@ -14,7 +14,8 @@ fn the_body_is_read_before_the_status() {
     let says = |message: &str| json!({"message": message});
     let quota =
         |id| json!({"message": "You exceeded your current quota", "details": [{"violations": [{"quotaId": id}]}]});
-    let cases: [(u16, Value, ErrorCode); 20] = [
+    let cases: [(u16, Value, ErrorCode); 21] = [
+        (429, says("Rate limit exceeded: free-models-per-day."), QuotaExceeded),
         (429, json!({"code": "rate_limit_exceeded"}), RateLimited),
         (429, json!({"type": "insufficient_quota"}), QuotaExceeded),
         (429, json!({"code": "project_spend_limit_exceeded"}), QuotaExceeded),

@@ -182,7 +182,9 @@ fn options_merge_at_every_level_and_their_tools_add() {
 fn claude_prompts_are_marked_where_that_pays() {
     let marks = |request| {
         let sent = body(&codec(Messages), request).unwrap();
-        [&sent["system"][0], &sent].map(|place| place.get("cache_control").is_some())
+        assert!(sent.get("cache_control").is_none() && sent.to_string().matches("cache_control").count() <= 2);
+        let last_block = sent["messages"].as_array().unwrap().last().unwrap()["content"].as_array().unwrap().last();
+        [&sent["system"][0], last_block.unwrap()].map(|place| place.get("cache_control").is_some())
     };
     let once = ChatRequest::builder("claude-sonnet-5").system("s").user("q");
     let again = once.clone().message(Message::assistant("a")).user("q");
@@ -191,7 +193,7 @@ fn claude_prompts_are_marked_where_that_pays() {
     assert_eq!(marks(again.clone()), [true, true]);
     assert_eq!(marks(again.clone().prompt_cache(PromptCache::Off)), [false, false]);
     let own = Message::user("r").with_provider_options(options(json!({"cache_control": {"type": "ephemeral"}})));
-    assert_eq!(marks(again.message(own)), [false, false]);
+    assert_eq!(marks(again.message(own)), [false, true]);
 }
 
 #[test]

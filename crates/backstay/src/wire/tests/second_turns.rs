@@ -41,18 +41,18 @@ fn a_budget_is_not_turned_on_in_the_middle_of_a_turn() {
 
 #[test]
 fn a_model_that_always_reasons_is_asked_for_little() {
-    let corrected = |protocol, effort, message: &str| {
+    let corrected = |effort, message: &str| {
         let error = failure::from_status(400, &|_| None, json!({"error": {"message": message}}).to_string().as_bytes());
-        codec(protocol).corrected(&ask().reasoning_effort(effort).build().unwrap(), &error)?.settings().reasoning_effort
+        crate::wire::corrected(&ask().reasoning_effort(effort).build().unwrap(), &error)?.settings().reasoning_effort
     };
     let refusals = [
-        (Messages, r#""thinking.type.disabled" is not supported for this model."#),
-        (Gemini, "Thinking level MINIMAL is not supported for this model."),
+        r#""thinking.type.disabled" is not supported for this model."#,
+        "Thinking level MINIMAL is not supported for this model.",
     ];
-    for (protocol, message) in refusals {
-        assert_eq!(corrected(protocol, ReasoningEffort::None, message), Some(ReasoningEffort::Low));
-        assert_eq!(corrected(protocol, ReasoningEffort::High, message), None);
-        assert_eq!(corrected(protocol, ReasoningEffort::None, "no such model"), None);
+    for message in refusals {
+        assert_eq!(corrected(ReasoningEffort::None, message), Some(ReasoningEffort::Low));
+        assert_eq!(corrected(ReasoningEffort::High, message), None);
+        assert_eq!(corrected(ReasoningEffort::None, "no such model"), None);
     }
 }
 
@@ -77,4 +77,55 @@ fn responses_items_go_back_in_the_form_of_input() {
     let input = &body(&codec(Responses), ask().messages([reply.message, result("c")])).unwrap()["input"];
     assert_eq!(input[1], json!({"type": "compaction", "encrypted_content": "x"}));
     assert_eq!(input[3], json!({"type": "function_call_output", "call_id": "c", "output": "of c", "caller": caller}));
+}
+
+#[test]
+fn blank_text_goes_back_only_where_it_parts_two_blocks_of_thinking() {
+    let (blank, call) =
+        (json!({"type": "text", "text": ""}), json!({"type": "tool_use", "id": "a", "name": "f", "input": {}}));
+    let content = json!([blank, thinking(), blank, thinking(), blank, call]);
+    let reply = whole(Messages, json!({"content": content, "stop_reason": "tool_use"})).unwrap();
+    let sent = body(&codec(Messages), ask().message(reply.message).message(result("a"))).unwrap();
+    assert_eq!(sent["messages"][1]["content"], json!([thinking(), {"type": "text", "text": " "}, thinking(), call]));
+    assert_eq!(reply.output_text, "");
+}
+
+fn resent(protocol: Protocol, request: ChatRequestBuilder, complaint: &str) -> Value {
+    let rejection = json!({"error": {"message": "Provider returned error", "metadata": {"raw": complaint}}});
+    let error = failure::from_status(400, &|_| None, rejection.to_string().as_bytes());
+    body(&codec(protocol), crate::wire::corrected(&request.build().unwrap(), &error).unwrap().into_builder()).unwrap()
+}
+
+#[test]
+fn reasoning_that_a_gateway_rejects_is_left_out() {
+    let message =
+        json!({"content": "a", "reasoning_details": [{"type": "reasoning.text", "text": "t", "signature": "s"}]});
+    let reply = whole(Protocol::ChatCompletions, json!({"choices": [{"message": message, "finish_reason": "stop"}]}));
+    let request = ask().message(reply.unwrap().message).user("more");
+    assert!(body(&codec(Protocol::ChatCompletions), request.clone()).unwrap().to_string().contains("signature"));
+    for complaint in ["Invalid `signature` in `thinking` block", "Invalid signature in thinking block"] {
+        let sent = resent(Protocol::ChatCompletions, request.clone(), complaint);
+        assert_eq!(sent["messages"][1], json!({"role": "assistant", "content": "a"}));
+    }
+}
+
+fn counted() -> Value {
+    json!({"type": "object", "properties": {"n": {"type": "integer", "minimum": 0}}, "required": ["n"]})
+}
+
+#[test]
+fn a_schema_too_large_to_enforce_goes_in_the_prompt() {
+    let sent = resent(Messages, ask().output_schema("count", counted()), "The compiled grammar is too large");
+    assert!(sent.get("output_config").is_none() && sent["system"].to_string().contains("minimum"), "{sent}");
+}
+
+#[test]
+fn claude_behind_a_gateway_gets_its_own_subset_of_a_schema() {
+    let codec = codec(Protocol::ChatCompletions);
+    let request = ask().output_schema("count", counted()).build().unwrap();
+    let has_minimum = |model: &str| {
+        let sent = body(&codec, request.for_fallback(model.into(), None).into_builder()).unwrap();
+        sent["response_format"]["json_schema"]["schema"]["properties"]["n"].as_object().unwrap().contains_key("minimum")
+    };
+    assert_eq!(["openai/gpt-5", "anthropic/claude-sonnet-4.5"].map(has_minimum), [true, false]);
 }
