@@ -109,7 +109,7 @@ impl Run {
         let (executor, looked_up) = tokio::select! {
             biased;
             gathered = self.gather(&log, token.clone()) => gathered?,
-            Some(error) = halted => return Err(self.marked(&log, error)),
+            Some(error) = halted => return Err(self.left_unfinished(error)),
         };
         // A vault that is down for a moment must not end a run that recovery, or its caller, can take up again.
         let is_kept = journal.is_some() && committed > 0 && !self.options.managed && !token.is_cancelled();
@@ -136,21 +136,33 @@ impl Run {
         let driven = driver::drive(&executor, &mut log, committed, journal.as_deref()).await;
         drop(journal);
         let outcome = match driven {
-            Ok(()) => log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled())),
-            Err(error) => Err(log.reported(self.run_id(), error)),
+            Ok(()) => {
+                let outcome = log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled()));
+                outcome.map_err(|error| self.marked(&log, error))
+            }
+            Err(error) => Err(self.left_unfinished(error)),
         };
-        let outcome = outcome.map_err(|error| self.marked(&log, error));
         executor.announce_outcome(&outcome);
         outcome
     }
 
     /// Says in `error` whether trying again, as this run was started, could repeat a side effect.
     fn marked(&self, log: &RunLog, mut error: Error) -> Error {
-        let Options { reopen, managed, caller, .. } = &self.options;
-        let is_continued = self.agent.0.durability.is_some() && (*reopen || *managed) && caller.is_none();
         let has_effects = |name: &str| self.agent.0.tools.get(name).is_none_or(|tool| !tool.is_idempotent());
-        error.context.acted = !is_continued && log.may_have_acted(has_effects);
+        error.context.acted = !self.is_continued() && log.may_have_acted(has_effects);
         error
+    }
+
+    /// The store goes on with the run, so its caller gets no transcript to go on with too, and must not start afresh.
+    fn left_unfinished(&self, mut error: Error) -> Error {
+        (error.context.run_id, error.context.acted) = (Some(self.run_id().to_owned()), !self.is_continued());
+        error
+    }
+
+    /// Whether trying again, as this run was started, continues it.
+    fn is_continued(&self) -> bool {
+        let Options { reopen, managed, caller, .. } = &self.options;
+        self.agent.0.durability.is_some() && (*reopen || *managed) && caller.is_none()
     }
 
     fn validate(&self) -> Result<()> {

@@ -247,7 +247,10 @@ impl IntoFuture for Run {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async { self.outcome().await?.finished() })
+        // A decision continues a stored run, so its transcript is not for its caller to continue as well.
+        let is_kept = self.agent.0.durability.is_some() && !self.options.managed;
+        let waiting = move |error: Error| if is_kept { error.with_partial_run(None) } else { error };
+        Box::pin(async move { self.outcome().await?.finished().map_err(waiting) })
     }
 }
 

@@ -90,7 +90,7 @@ impl Rows {
 
     fn halt(&mut self, cause: Error) {
         self.inputs = None;
-        self.cut_short += usize::from(cause.partial_run().is_some() && cause.code != ErrorCode::Cancelled);
+        self.cut_short += usize::from(cause.context.run_id.is_some() && cause.code != ErrorCode::Cancelled);
         self.stop.get_or_insert(cause);
     }
 }

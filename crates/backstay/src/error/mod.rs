@@ -111,7 +111,7 @@ impl Error {
         Some(self.exact_retry_after.filter(|&wait| whole_seconds(wait) == secs).unwrap_or(Duration::from_secs(secs)))
     }
 
-    /// After an agent run, its transcript and usage so far.
+    /// After an agent run, its transcript and usage so far. A run that its store has yet to finish gives none.
     pub fn partial_run(&self) -> Option<&PartialRun> {
         self.0.partial_run.as_deref()
     }

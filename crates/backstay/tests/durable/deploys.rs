@@ -138,3 +138,19 @@ async fn recovery_tries_again_after_a_look_up_failed() {
     until(async || status(&store, "r").await == StoredStatus::Succeeded).await;
     assert_eq!((shop.refunds().len(), began.elapsed().as_secs()), (1, 15));
 }
+
+#[tokio::test]
+async fn a_run_that_the_store_goes_on_with_gives_its_caller_nothing_to_continue() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let waiting = shop.agent(&store, shop.refund().requires_approval()).build().unwrap().run("go").await.unwrap_err();
+    let run = tokio::spawn(shop.agent(&store, shop.slow_refund()).build().unwrap().start("go").into_future());
+    shop.refunds_started(1).await;
+    store.shutdown(Duration::ZERO).await.unwrap();
+    let released = run.await.unwrap().unwrap_err();
+    assert!(released.context.acted);
+    for (error, stored) in [(waiting, StoredStatus::Waiting), (released, StoredStatus::Running)] {
+        assert!(error.partial_run().is_none(), "{error}");
+        assert_eq!(status(&store, error.context.run_id.as_ref().unwrap()).await, stored);
+    }
+}

@@ -33,8 +33,7 @@ async fn no_tool_starts_whose_start_could_not_be_committed() {
     let full = shop.builder().max_size(1_000_000).open(shop.path()).await.unwrap();
     let error = shop.agent(&full, shop.refund()).build().unwrap().start("go").id("r").await.unwrap_err();
     assert_eq!((error.code, shop.refunds().len()), (ErrorCode::Storage, 0));
-    let result = error.partial_run().unwrap().transcript[2].tool_results().next().unwrap().clone();
-    assert!(result.is_error());
+    assert!(error.partial_run().is_none());
 
     let roomy = shop.open().await;
     assert_eq!(shop.agent(&roomy, shop.refund()).build().unwrap().resume("r").await.unwrap().output_text, "done");

@@ -35,7 +35,7 @@ impl Driver<'_> {
             self.console.note("… another process has this run; waiting until it is done or its lease ends");
         }
         let driven = self.until_at_rest(run).await;
-        if driven.as_ref().is_err_and(|error| error.partial_run().is_some()) {
+        if driven.as_ref().is_err_and(|error| error.context.run_id.as_ref() == Some(&id)) {
             self.console
                 .note(&format!("The run is kept. To try again: {}", self.flags.command(&["runs", "resume", &id])));
         }

@@ -59,10 +59,10 @@ impl Worker {
             token.cancel();
         }
         lock(&job.running).insert(fire.number, token.clone());
-        if adopted {
-            job.emit(JobEvent::TakenOver(Arc::new(fire.record.clone())));
-        } else {
+        if !adopted {
             job.announce(fire.record.clone());
+        } else if !fire.record.status.is_finished() {
+            job.emit(JobEvent::TakenOver(Arc::new(fire.record.clone())));
         }
         let span = tracing::info_span!("fire", job = job.name, fire = fire.record.fire_id);
         let _holds_shutdown = engine.store.hold_shutdown();

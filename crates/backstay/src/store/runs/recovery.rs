@@ -147,12 +147,13 @@ impl Sweeper {
         }
         let (slot, run, id) =
             (Arc::clone(&self.slots).try_acquire_owned().ok()?, agent.stored(&run_id), run_id.clone());
-        let resting = Arc::clone(&self.resting);
+        let (resting, draining) = (Arc::clone(&self.resting), self.store.active().draining.clone());
         tokio::spawn(async move {
             match run.outcome().await {
                 Err(error) if error.partial_run().is_some() => log_failure(&id, &error),
+                Err(_) if draining.is_cancelled() => {}
                 Err(error) => {
-                    tracing::warn!(run_id = id, %error, "could not take up a run");
+                    tracing::warn!(run_id = id, %error, "could not continue a run");
                     drop(slot);
                     lock(&resting).insert(id.clone());
                     tokio::time::sleep(REST_AFTER_FAULT).await;
