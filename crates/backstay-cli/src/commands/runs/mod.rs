@@ -37,7 +37,7 @@ enum Action {
         id: String,
     },
     /// Continue a run that was interrupted or decided, or try a failed one again
-    Resume(resume::Args),
+    Resume(Box<resume::Args>),
     /// Let a call that needs approval run
     Approve(Approve),
     /// Refuse a waiting call; the model is told, and the run goes on
@@ -88,7 +88,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
             view::list(&runs, has_more, console)
         }
         Action::Show { id } => view::show(&find(&store, &id).await?, flags, console),
-        Action::Resume(args) => resume::run(args, &store, flags, console).await,
+        Action::Resume(args) => resume::run(*args, &store, flags, console).await,
         Action::Approve(approve) => decide(approve.into()).await,
         Action::Deny(deny) => decide(deny.into()).await,
         Action::Resolve(resolve) => decide(resolve.into()).await,
