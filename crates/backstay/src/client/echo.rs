@@ -48,8 +48,22 @@ pub(super) fn redact_response(response: &mut ChatResponse, redactor: &Redactor) 
 /// The secrets that a stream is searched for.
 pub(super) struct Secrets {
     pub(super) redactor: Redactor,
-    /// A bit for each byte that begins a secret, so that most text costs one look-up a byte.
-    first_bytes: [u64; 4],
+    /// The bytes that begin a secret, and those that come second, so that most text costs one look-up a byte.
+    firsts: ByteSet,
+    seconds: ByteSet,
+}
+
+#[derive(Default)]
+struct ByteSet([u64; 4]);
+
+impl ByteSet {
+    fn insert(&mut self, byte: u8) {
+        self.0.get_mut(usize::from(byte / 64)).into_iter().for_each(|word| *word |= 1 << (byte % 64));
+    }
+
+    fn contains(&self, byte: u8) -> bool {
+        self.0.get(usize::from(byte / 64)).is_some_and(|word| word >> (byte % 64) & 1 == 1)
+    }
 }
 
 /// The end of one run of deltas that may be the start of a secret. It is held back once it could give one away.
@@ -67,13 +81,15 @@ enum Found {
 
 impl Secrets {
     pub(super) fn new(redactor: Redactor) -> Self {
-        let mut first_bytes = [0; 4];
-        for byte in redactor.spellings().filter_map(|spelling| spelling.bytes().next()) {
-            if let Some(word) = first_bytes.get_mut(usize::from(byte / 64)) {
-                *word |= 1 << (byte % 64);
+        let (mut firsts, mut seconds) = (ByteSet::default(), ByteSet::default());
+        for spelling in redactor.spellings().map(str::as_bytes) {
+            spelling.first().into_iter().for_each(|&first| firsts.insert(first));
+            match spelling.get(1) {
+                Some(&second) => seconds.insert(second),
+                None => seconds = ByteSet([u64::MAX; 4]),
             }
         }
-        Self { redactor, first_bytes }
+        Self { redactor, firsts, seconds }
     }
 
     /// Turns `delta` into what may be shown now, which can be nothing.
@@ -122,14 +138,13 @@ impl Secrets {
     }
 
     fn find(&self, text: &[u8], from: usize) -> Option<(usize, Found)> {
-        let may_begin =
-            |byte: u8| self.first_bytes.get(usize::from(byte / 64)).is_some_and(|word| word >> (byte % 64) & 1 == 1);
-        text.iter().enumerate().skip(from).filter(|&(_, &byte)| may_begin(byte)).find_map(|(at, _)| {
+        let may_begin = |&(at, &byte): &(usize, &u8)| {
+            self.firsts.contains(byte) && text.get(at + 1).is_none_or(|&next| self.seconds.contains(next))
+        };
+        text.iter().enumerate().skip(from).filter(may_begin).find_map(|(at, _)| {
             let rest = text.get(at..)?;
             let found = self.redactor.spellings().map(str::as_bytes).find_map(|secret| {
-                if rest.get(1).zip(secret.get(1)).is_some_and(|(ours, theirs)| ours != theirs) {
-                    None
-                } else if rest.starts_with(secret) {
+                if rest.starts_with(secret) {
                     Some(Found::Whole(secret.len()))
                 } else {
                     secret.starts_with(rest).then_some(Found::Start)

@@ -101,14 +101,14 @@ impl Network {
 
 /// HTTP/2 would put all calls on one connection: those past the server's limit on streams would queue unseen until
 /// they time out, and the retry of a call would meet the same broken connection.
-fn usual_client(base_url: &Url) -> reqwest::ClientBuilder {
+pub(crate) fn usual_client(base_url: &Url) -> reqwest::ClientBuilder {
     let builder =
         reqwest::Client::builder().http1_only().tcp_keepalive(KEEP_ALIVE).tcp_keepalive_interval(KEEP_ALIVE / 2);
     if is_loopback(base_url) { builder.no_proxy() } else { builder }
 }
 
 /// A proxy cannot reach such a server, and would be sent in clear text what was meant to stay on this machine.
-pub(crate) fn is_loopback(url: &Url) -> bool {
+fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 pub use connect::HttpClient;
 pub(crate) use connect::Network;
+#[cfg(feature = "mcp")]
+pub(crate) use connect::usual_client;
 pub(crate) use credentials::{Credentials, Key, KeyHeader};
 pub(crate) use endpoint::Endpoint;
 #[cfg(feature = "mcp")]

@@ -16,7 +16,7 @@ use super::fault::Fault;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Redactor, Secret};
 use crate::tool::reply::chain_text;
-use crate::transport::user_info_redactor;
+use crate::transport::{user_info_redactor, usual_client};
 
 #[derive(Clone)]
 pub(super) struct Remote {
@@ -57,7 +57,7 @@ impl Remote {
                 redactor.with_credential(name.as_str(), text).with_key(text.rsplit(' ').next().unwrap_or_default());
             config.custom_headers.insert(name, value);
         }
-        let client = reqwest::Client::builder()
+        let client = usual_client(&url)
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
             .connect_timeout(connect_timeout)
