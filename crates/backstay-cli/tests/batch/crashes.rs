@@ -40,10 +40,8 @@ async fn killed_three_times(rows: usize, concurrency: &str) -> u64 {
     let rig = Rig { project, server: server.without_recording() };
     let (mut committed, mut peak, began) = (HashMap::new(), 0, Instant::now());
     for kill_at in [rows / 4, rows / 2, rows * 3 / 4, usize::MAX] {
-        // A short lease for those that are killed, so that the next need not wait long for their rows.
-        let lease = if kill_at == usize::MAX { "1m" } else { "3s" };
         let mut child =
-            rig.command_on("in.csv", &["--concurrency", concurrency, "--lease", lease, "-q"]).spawn().unwrap();
+            rig.command_on("in.csv", &["--concurrency", concurrency, "--lease", "1h", "-q"]).spawn().unwrap();
         let status = format!("/proc/{}/status", child.id().unwrap());
         while child.try_wait().unwrap().is_none() && rig.server.request_count() < kill_at {
             peak = peak.max(peak_memory(&status).unwrap_or(0));
