@@ -42,7 +42,7 @@ pub(super) struct Fire {
     pub(super) retry_until: Option<Timestamp>,
     pub(super) is_replaced: bool,
     /// The latest resume of its run that it has heard of.
-    resume: Option<Key>,
+    pub(super) resume: Option<Key>,
 }
 
 impl Ledger {

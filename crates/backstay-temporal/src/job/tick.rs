@@ -161,8 +161,7 @@ impl<'a> Ticker<'a> {
             && let Some(joined) = latest.record.clone().joined_with(&record)
         {
             // The callbacks and the counters get the addition by itself.
-            latest.record = record.clone();
-            self.news.push(latest.clone());
+            self.news.push(Fire { record: record.clone(), ..latest.clone() });
             latest.record = joined;
             count(&mut self.ledger.counters, &record);
             return record;
