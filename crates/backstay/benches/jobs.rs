@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use backstay::Store;
-use backstay::policy::BoxError;
+use backstay::error::BoxError;
 use backstay::schedule::{ScheduledJob, Scheduler};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;

@@ -16,18 +16,18 @@ impl Console {
             CallEvent::Retry { attempt, wait, error, .. } => {
                 self.warn(&format!("↻ {}; attempt {attempt} in {}", brief(error), elapsed(*wait)));
             }
-            CallEvent::Failover { from, to, error } => {
+            CallEvent::Failover { from, to, error, .. } => {
                 self.warn(&format!("↪ {} failed with {}; asking {}", name(from), brief(error), name(to)));
             }
-            CallEvent::Wait { origin, reason, wait } => {
+            CallEvent::Wait { origin, reason, wait, .. } => {
                 let reason = if *reason == Holdup::Paused { "it asked for a pause" } else { "a rate limit is reached" };
                 let time = wait.map(|wait| format!(" {}", elapsed(wait))).unwrap_or_default();
                 self.note(&format!("… waiting{time} for {}: {reason}", name(origin)));
             }
-            CallEvent::Breaker { origin, state: BreakerState::Open } => {
+            CallEvent::Breaker { origin, state: BreakerState::Open, .. } => {
                 self.warn(&format!("! {} keeps failing, and is skipped while a fallback is left", name(origin)));
             }
-            CallEvent::Breaker { origin, state: BreakerState::Closed } => {
+            CallEvent::Breaker { origin, state: BreakerState::Closed, .. } => {
                 self.note(&format!("✓ {} answers again", name(origin)));
             }
             _ => {}

@@ -22,7 +22,7 @@ impl Console {
         move |run_id, event| {
             let mut running = running.lock().unwrap_or_else(PoisonError::into_inner);
             match event {
-                AgentEvent::StepStarted { step } => {
+                AgentEvent::StepStarted { step, .. } => {
                     console.status(&format!("{prefix}step {step}: waiting for the model"))
                 }
                 AgentEvent::ToolStarted { call, .. } => {

@@ -127,7 +127,7 @@ impl Metrics {
         match event {
             CallEvent::Retry { origin, error, .. } => self.failure(&self.retries, self.of(origin), "attempt", error),
             CallEvent::Failover { from, error, .. } => self.failure(&self.failovers, self.of(from), "attempt", error),
-            CallEvent::Breaker { origin, state } => {
+            CallEvent::Breaker { origin, state, .. } => {
                 self.breakers.get_or_create(&self.of(origin)).set(match state {
                     BreakerState::Closed => 0,
                     BreakerState::HalfOpen => 1,

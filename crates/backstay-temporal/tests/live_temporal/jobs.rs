@@ -114,7 +114,7 @@ async fn the_next_fire_cuts_a_retry_off(server: &Server) {
     let tell = Arc::clone(&is_retry);
     let model = ScriptedModel::from_fn(move |_| if is_retry.load(SeqCst) { Reply::hang() } else { Reply::status(503) });
     let agent = model.builder().without_breaker().build().unwrap().agent("model").on_event(move |_, event| {
-        if let AgentEvent::RunStarted { resumed } = event {
+        if let AgentEvent::RunStarted { resumed, .. } = event {
             tell.store(*resumed, SeqCst);
         }
     });

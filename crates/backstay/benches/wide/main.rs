@@ -12,7 +12,7 @@ mod meter;
 mod sse;
 mod tools;
 
-use backstay::policy::BoxError;
+use backstay::error::BoxError;
 use meter::Meter;
 use serde_json::json;
 

@@ -14,11 +14,13 @@ use crate::model::{Message, ToolCall, ToolResult, Usage};
 #[non_exhaustive]
 pub enum AgentEvent {
     /// The run began, or was taken up again.
+    #[non_exhaustive]
     RunStarted {
         /// It had begun before.
         resumed: bool,
     },
     /// The model is being asked.
+    #[non_exhaustive]
     StepStarted {
         /// Counted from 1.
         step: u32,
@@ -44,6 +46,7 @@ pub enum AgentEvent {
         event: Box<CallEvent>,
     },
     /// The model has replied. The tools that it asks for run next.
+    #[non_exhaustive]
     StepFinished {
         /// Counted from 1.
         step: u32,
@@ -53,6 +56,7 @@ pub enum AgentEvent {
         usage: Usage,
     },
     /// A tool is starting.
+    #[non_exhaustive]
     ToolStarted {
         /// The step that asked for it.
         step: u32,
@@ -60,6 +64,7 @@ pub enum AgentEvent {
         call: ToolCall,
     },
     /// A call has its result. One that was refused has no `ToolStarted`.
+    #[non_exhaustive]
     ToolFinished {
         /// The step that asked for it.
         step: u32,

@@ -12,6 +12,7 @@ use crate::policy::BreakerState;
 #[non_exhaustive]
 pub enum CallEvent {
     /// An attempt failed, and another follows after a wait.
+    #[non_exhaustive]
     Retry {
         /// Who failed and is asked again.
         origin: Origin,
@@ -24,6 +25,7 @@ pub enum CallEvent {
         error: Error,
     },
     /// The call moves on to a fallback.
+    #[non_exhaustive]
     Failover {
         /// Who failed, or was skipped.
         from: Origin,
@@ -33,6 +35,7 @@ pub enum CallEvent {
         error: Error,
     },
     /// The call is held back before an attempt.
+    #[non_exhaustive]
     Wait {
         /// Who is to be asked.
         origin: Origin,
@@ -43,6 +46,7 @@ pub enum CallEvent {
         wait: Option<Duration>,
     },
     /// This call changed a circuit breaker.
+    #[non_exhaustive]
     Breaker {
         /// Whose breaker.
         origin: Origin,
@@ -50,6 +54,7 @@ pub enum CallEvent {
         state: BreakerState,
     },
     /// The call is over. A call that passed the local checks sends this exactly once, also when it is dropped.
+    #[non_exhaustive]
     Finished {
         /// What kind of call it was.
         operation: Operation,

@@ -12,9 +12,6 @@ mod retry;
 mod retry_budget;
 mod timeouts;
 
-pub use crate::error::BoxError;
-#[cfg(feature = "schedule")]
-pub(crate) use crate::error::adopt;
 pub(crate) use backoff::backoff;
 pub(crate) use breaker::BreakerRule;
 pub use breaker::BreakerState;

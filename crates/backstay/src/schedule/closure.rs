@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::task::{Attempt, Attempted, End, Fire, Task};
 use super::{JobBuilder, ScheduledJob, Scheduler};
 use crate::agent::nesting;
-use crate::error::{Error, ErrorCode, Result, panic_text};
+use crate::error::{BoxError, Error, ErrorCode, Result, adopt, panic_text};
 use crate::model::{Bound, BoundSource, EffectiveBound};
-use crate::policy::{BoxError, Config, adopt};
+use crate::policy::Config;
 
 /// What a [`JobBuilder`] for a closure holds besides the schedule.
 #[derive(Debug)]

@@ -86,7 +86,7 @@ async fn a_hint_outlasts_the_back_off_and_success_clears_the_error() {
 async fn run_retries_only_what_the_policy_covers() {
     async fn attempts(
         retry: backstay::policy::RetryBuilder,
-        error: fn() -> backstay::policy::BoxError,
+        error: fn() -> backstay::error::BoxError,
     ) -> (u32, ErrorCode) {
         let mut made = 0;
         let operation = || {

@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use backstay::policy::BoxError;
+use backstay::error::BoxError;
 use backstay::schedule::{Fire, FireStatus, RunRecord, ScheduledJob, Scheduler};
 use backstay::testing::TestClock;
 use backstay::{Error, ErrorCode, Store};

@@ -51,8 +51,8 @@ pub fn job_event(event: &JobEvent, log: &Log) {
 pub fn run_event(run_id: &str, event: &AgentEvent, log: &Log) {
     let say = |level, event, message: &str| log.about(run_id, level, event, message);
     match event {
-        AgentEvent::RunStarted { resumed: false } => say(Level::Info, "started", "started"),
-        AgentEvent::RunStarted { resumed: true } => say(Level::Info, "continued", "is continued"),
+        AgentEvent::RunStarted { resumed: false, .. } => say(Level::Info, "started", "started"),
+        AgentEvent::RunStarted { resumed: true, .. } => say(Level::Info, "continued", "is continued"),
         AgentEvent::Suspended { .. } => say(Level::Warn, "waiting", WAITS),
         AgentEvent::Done { run } => {
             say(Level::Info, "succeeded", &format!("succeeded ({})", text::spent(&run.usage_total)))
