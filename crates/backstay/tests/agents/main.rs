@@ -8,6 +8,8 @@ mod budgets;
 mod cancellation;
 mod dependencies;
 mod field_failures;
+#[path = "../common/log.rs"]
+mod log;
 mod nesting;
 mod overflow;
 mod properties;

@@ -1,29 +1,14 @@
-use std::io::Write;
-use std::sync::{Arc, Mutex};
-
 use backstay::testing::{Loopback, Reply};
 use backstay::{Decision, Error, ErrorCode, Tool, tool};
 use serde_json::json;
 use tracing_subscriber::fmt::format::FmtSpan;
 
+use crate::log::Log;
 use crate::support::*;
 
 /// Each has a part that every escaping leaves alone, which is what the tests look for.
 const KEY: &str = "sk-planted/KEYMARK-0123456789";
 const PRIVATE: &str = "pä\"ss\\/VALUEMARK";
-
-#[derive(Clone, Default)]
-struct Written(Arc<Mutex<Vec<u8>>>);
-
-impl Write for Written {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
 
 #[track_caller]
 fn assert_clean(place: &str, text: &str) {
@@ -50,13 +35,12 @@ fn echoing_tools(seen: &Seen) -> [Tool; 5] {
 #[tokio::test]
 #[ignore = "run by the test below: a subscriber of its own keeps the log whole"]
 async fn echo_everywhere() {
-    let log = Written::default();
-    let writer = log.clone();
+    let log = Log::default();
     let subscriber = tracing_subscriber::fmt()
         .with_ansi(false)
         .with_max_level(tracing::Level::TRACE)
         .with_span_events(FmtSpan::FULL);
-    subscriber.with_writer(move || writer.clone()).init();
+    subscriber.with_writer(log.writer()).init();
     for (provider, streams) in PROTOCOLS.into_iter().flat_map(|provider| [(provider, false), (provider, true)]) {
         let refusal = |status| {
             let code = if status == 400 { ErrorCode::InvalidRequest } else { ErrorCode::ProviderServerError };
@@ -91,7 +75,7 @@ async fn echo_everywhere() {
             assert_clean("deltas", &events.all().iter().filter_map(|event| event["text"].as_str()).collect::<String>());
         }
     }
-    assert_clean("the log", &String::from_utf8_lossy(&log.0.lock().unwrap()));
+    assert_clean("the log", &log.take());
 }
 
 #[tokio::test]

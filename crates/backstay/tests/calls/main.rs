@@ -9,6 +9,8 @@ mod fallbacks;
 mod field_failures;
 mod kit;
 mod limits;
+#[path = "../common/log.rs"]
+mod log;
 mod objects;
 mod observing;
 mod retries;

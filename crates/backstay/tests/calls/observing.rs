@@ -1,7 +1,5 @@
 //! Events and spans, and other people's code that panics.
 
-use std::sync::{Arc, Mutex};
-
 use backstay::call::{Attempt, ProviderEvent, ProviderStream};
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Bound, CallEvent, ChatRequest, ChatResponse, Client, Provider, Result};
@@ -9,6 +7,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use tracing_subscriber::fmt::format::FmtSpan;
 
+use crate::log::Log;
 use crate::support::*;
 
 #[tokio::test(start_paused = true)]
@@ -59,32 +58,18 @@ async fn a_flood_of_keep_alives_still_stalls() {
     assert_eq!(ask(&client, true).await.unwrap_err().context.bound.unwrap().name, Bound::Stall);
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test]
 async fn a_span_has_content_only_if_asked() {
     let (log, model) = (Log::default(), ScriptedModel::from_fn(|_| Reply::text("the answer")));
-    let writer = log.clone();
     let subscriber =
-        tracing_subscriber::fmt().with_ansi(false).with_writer(move || writer.clone()).with_span_events(FmtSpan::CLOSE);
+        tracing_subscriber::fmt().with_ansi(false).with_writer(log.writer()).with_span_events(FmtSpan::CLOSE);
     // With one dispatcher only, a test on another thread could switch the span off for all threads.
     let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _guard = tracing::subscriber::set_default(subscriber.finish());
     for (builder, content) in [(model.builder(), false), (model.builder().trace_content(), true)] {
         tracing::callsite::rebuild_interest_cache();
         ask(&builder.build().unwrap(), true).await.unwrap();
-        let text = String::from_utf8(std::mem::take(&mut log.0.lock().unwrap())).unwrap();
+        let text = log.take();
         for field in ["otel.name=chat model", "gen_ai.provider.name=\"scripted\"", "gen_ai.usage.output_tokens=5"] {
             assert!(text.contains(field), "{text}");
         }

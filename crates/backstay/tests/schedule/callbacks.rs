@@ -1,9 +1,10 @@
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use backstay::ErrorCode;
 use backstay::schedule::Scheduler;
 
+use crate::log::Log;
 use crate::support::{Rig, Seen, at, secs};
 
 #[tokio::test(start_paused = true)]
@@ -41,31 +42,13 @@ async fn callbacks_that_block_hold_up_no_fire() {
     assert_eq!(alerts.all().len(), 5);
 }
 
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<u8>>>);
-
-impl std::io::Write for Log {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_failure_with_no_on_error_is_logged() {
     let (rig, log) = (Rig::new(), Log::default());
-    let writer = log.clone();
     // A subscriber for one thread can miss a call site that another test's thread reaches first.
-    tracing_subscriber::fmt()
-        .with_ansi(false)
-        .with_max_level(tracing::Level::ERROR)
-        .with_writer(move || writer.clone())
-        .init();
+    tracing_subscriber::fmt().with_ansi(false).with_max_level(tracing::Level::ERROR).with_writer(log.writer()).init();
     rig.scheduler.at(at(1)).name("unwatched").invoke(rig.failing(ErrorCode::AuthFailed)).await.unwrap().wait().await;
-    let log = String::from_utf8(log.0.lock().unwrap().clone()).unwrap();
+    let log = log.take();
     assert_eq!(
         log.lines().filter(|line| line.contains("unwatched@") && line.contains("AuthFailed")).count(),
         1,

@@ -6,6 +6,8 @@ mod callbacks;
 mod controls;
 mod cron;
 mod history;
+#[path = "../common/log.rs"]
+mod log;
 mod plan;
 mod policies;
 mod processes;
