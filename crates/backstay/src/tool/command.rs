@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdout;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::child::{Command, Group, LINGER, Pipes, Tail};
@@ -19,6 +20,9 @@ const MOST_OUTPUT: usize = 16 * 1024 * 1024;
 
 /// How long standard output may stay open with nothing on it, once the program has exited.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
+/// How long [`Command::run`] waits for the system to have room for a process.
+const LONGEST_SHORTAGE: Duration = Duration::from_secs(30);
 
 /// How `timeout` says that it stopped its program, and a shell that its program died of SIGHUP, SIGINT, SIGABRT,
 /// SIGKILL, SIGSEGV or SIGTERM.
@@ -32,7 +36,9 @@ impl Tool {
             let command = (command.clone())
                 .open_env("BACKSTAY_RUN_ID", context.run_id())
                 .open_env("BACKSTAY_IDEMPOTENCY_KEY", context.idempotency_key());
-            async move { command.reply_to(&arguments, &context.site().redactor).await }
+            // A program that started at the very end of its bound would only be killed, with an unknown outcome.
+            let patience = context.deadline().remaining() / 2;
+            async move { command.reply_to(&arguments, &context.site().redactor, patience).await }
         })
     }
 }
@@ -41,15 +47,31 @@ impl Command {
     /// Runs the program as a tool would be run, with `input` on standard input, and gives its standard output. More
     /// than 16 MiB of it is an error. Dropping the future ends the program.
     pub async fn run(&self, input: &Value) -> Result<String, ToolError> {
-        match self.reply_to(input, &Redactor::default()).await? {
+        match self.reply_to(input, &Redactor::default(), LONGEST_SHORTAGE).await? {
             Output::Text(text) => Ok(text),
             _ => Err(ToolError::unknown_outcome(format!("{self:?} wrote over {} MiB", MOST_OUTPUT >> 20))),
         }
     }
 
-    async fn reply_to(&self, input: &Value, run_secrets: &Redactor) -> Reply {
-        let (group, pipes) =
-            self.spawn().map_err(|error| ToolError::failed(format!("cannot start {self:?}: {error}")))?;
+    /// Waits out a shortage of descriptors or processes, which is safe as nothing has started.
+    async fn spawn_within(&self, patience: Duration) -> io::Result<(Group, Pipes)> {
+        let (began, mut pause) = (Instant::now(), Duration::from_millis(10));
+        loop {
+            match self.spawn() {
+                Err(error) if is_shortage(&error) && began.elapsed() + pause < patience => {
+                    tokio::time::sleep(pause).await
+                }
+                spawned => return spawned,
+            }
+            pause = (pause * 2).min(Duration::from_millis(250));
+        }
+    }
+
+    async fn reply_to(&self, input: &Value, run_secrets: &Redactor, patience: Duration) -> Reply {
+        let (group, pipes) = self
+            .spawn_within(patience)
+            .await
+            .map_err(|error| ToolError::failed(format!("cannot start {self:?}: {error}")))?;
         let abandoned = CancellationToken::new();
         let _when_dropped = abandoned.clone().drop_guard();
         let ended = tokio::spawn(attend(group, pipes, format!("{input}\n"), abandoned)).await;
@@ -75,6 +97,12 @@ impl Command {
         let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_WRAPPER.contains(&code));
         Err(if was_killed { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })
     }
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    const ENFILE: i32 = 23;
+    const EMFILE: i32 = 24;
+    error.kind() == io::ErrorKind::WouldBlock || cfg!(unix) && matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
 }
 
 struct Ending {
