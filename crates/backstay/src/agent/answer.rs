@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::Message;
 
 /// The shape that a run's final answer must have.
-pub(super) struct AnswerFormat {
+pub(crate) struct AnswerFormat {
     pub(super) schema: Arc<OutputSchema>,
     /// Asks for the schema in words.
     pub(super) instruction: Message,
@@ -24,7 +24,7 @@ impl AnswerFormat {
         Self::new(Schema::of::<T>(), |value| T::deserialize(value).map(drop))
     }
 
-    pub(super) fn raw(schema: Value) -> Result<Arc<Self>> {
+    pub(crate) fn raw(schema: Value) -> Result<Arc<Self>> {
         Self::new(schema, |_| Ok(()))
     }
 
@@ -36,7 +36,7 @@ impl AnswerFormat {
     }
 
     /// The answer's value, or what is wrong with it.
-    pub(super) fn read(&self, answer: &str) -> Result<Value, String> {
+    pub(crate) fn read(&self, answer: &str) -> Result<Value, String> {
         let value = self.compiled.read(answer)?;
         nesting::check("it", &value).map_err(|error| error.message.clone())?;
         (self.fits_type)(&value).map_err(|error| error.to_string())?;

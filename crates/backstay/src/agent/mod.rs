@@ -3,7 +3,7 @@
 //! [`Client::agent`](crate::Client::agent) starts an [`AgentBuilder`]. [`Agent::prompt`], [`Agent::run`] and
 //! [`Agent::stream`] are short forms of [`Agent::start`], whose [`Run`] takes what belongs to one run alone.
 
-mod answer;
+pub(crate) mod answer;
 mod as_tool;
 mod builder;
 mod definition;

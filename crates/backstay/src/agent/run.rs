@@ -102,7 +102,7 @@ pub(crate) struct Options {
     pub(super) overrides: Overrides,
     pub(super) token: Option<CancellationToken>,
     pub(super) budget: Option<Budget>,
-    pub(super) format: Option<Arc<AnswerFormat>>,
+    pub(crate) format: Option<Arc<AnswerFormat>>,
     pub(super) listeners: Listeners,
     pub(super) streams: bool,
     pub(super) restarts: bool,

@@ -6,6 +6,7 @@ mod shared;
 
 use futures_util::Stream;
 pub use rows::{Row, Rows};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Input};
@@ -21,6 +22,7 @@ pub struct Batch {
     prefix: String,
     concurrency: usize,
     budget: Budget,
+    schema: Option<Value>,
     retry_failed: bool,
     token: Option<CancellationToken>,
 }
@@ -36,6 +38,7 @@ impl Agent {
             prefix,
             concurrency: 8,
             budget: Budget::default(),
+            schema: None,
             retry_failed: false,
             token: None,
         }
@@ -52,6 +55,13 @@ impl Batch {
     /// Limits what all rows together may spend, over all resumes. The agent's own budget limits each row.
     pub fn budget(mut self, budget: Budget) -> Self {
         self.budget = self.budget.and(budget);
+        self
+    }
+
+    /// Makes each row answer with JSON that fits `schema`. Unlike the agent's own, it is stored with each row's run, and so
+    /// holds for whoever continues that.
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.schema = Some(schema);
         self
     }
 
@@ -88,6 +98,6 @@ impl Batch {
             None => Spend::default(),
         };
         let meter = Meter::new(self.budget, spent, None);
-        Ok(Rows::new(self, meter, inputs))
+        Rows::new(self, meter, inputs)
     }
 }

@@ -48,21 +48,25 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new<K, I>(batch: Batch, meter: Meter, inputs: impl Stream<Item = (K, I)> + Send + 'static) -> Self
+    pub(super) fn new<K, I>(
+        batch: Batch,
+        meter: Meter,
+        inputs: impl Stream<Item = (K, I)> + Send + 'static,
+    ) -> Result<Self>
     where
         K: Into<String>,
         I: Into<Input>,
     {
         let token = batch.token.as_ref().map(CancellationToken::child_token).unwrap_or_default();
-        Self {
+        Ok(Self {
             inputs: Some(inputs.map(|(key, input)| (key.into(), input.into())).boxed()),
             running: FuturesUnordered::new(),
             stop: None,
             cut_short: 0,
             cancelled: Box::pin(token.clone().cancelled_owned()),
             _cancel_on_drop: token.clone().drop_guard(),
-            shared: Arc::new(Shared::new(batch, meter, token)),
-        }
+            shared: Arc::new(Shared::new(batch, meter, token)?),
+        })
     }
 
     /// How many rows had begun and failed for the reason that stops the batch. They are not given, as a rerun goes on with

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outage::Outage;
 use super::{Batch, Row};
+use crate::agent::answer::AnswerFormat;
 use crate::agent::{AgentEvent, AgentRun, Input};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Meter;
@@ -20,14 +21,16 @@ const PAUSE_STEP: Duration = Duration::from_millis(250);
 
 pub(super) struct Shared {
     pub(super) batch: Batch,
+    format: Option<Arc<AnswerFormat>>,
     meter: Meter,
     token: CancellationToken,
     outage: Outage,
 }
 
 impl Shared {
-    pub(super) fn new(batch: Batch, meter: Meter, token: CancellationToken) -> Self {
-        Self { outage: Outage::new(batch.concurrency), batch, meter, token }
+    pub(super) fn new(batch: Batch, meter: Meter, token: CancellationToken) -> Result<Self> {
+        let format = batch.schema.clone().map(AnswerFormat::raw).transpose()?;
+        Ok(Self { outage: Outage::new(batch.concurrency), batch, format, meter, token })
     }
 
     /// An `Err` stops the batch.
@@ -65,8 +68,19 @@ impl Shared {
         }
         match result {
             Err(error) if self.concerns_all(&error) => Err(error),
-            result => Ok(Row { key, run_id, result, replayed }),
+            result => Ok(Row { key, run_id, result: result.and_then(|run| self.with_object(run)), replayed }),
         }
+    }
+
+    /// A stored run may have answered before the batch had its schema.
+    fn with_object(&self, mut run: AgentRun) -> Result<AgentRun> {
+        if let (Some(format), None) = (&self.format, &run.object) {
+            let misfit = |why| {
+                Error::new(ErrorCode::InvalidResponse, format!("the stored answer does not fit the schema: {why}"))
+            };
+            run.object = Some(format.read(&run.output_text).map_err(misfit)?);
+        }
+        Ok(run)
     }
 
     async fn wait_out_pause(&self) -> Result<()> {
@@ -115,6 +129,7 @@ impl Shared {
         let flag = Arc::clone(&ran);
         let mut run = self.batch.agent.start(input).id(run_id).cancellation_token(self.token.clone());
         (run.options.meter, run.options.reopen, run.options.managed) = (Some(self.meter.clone()), reopen, true);
+        run.options.format.clone_from(&self.format);
         let run = run.on_event(move |event| {
             if let AgentEvent::RunStarted { .. } = event {
                 flag.store(true, Ordering::Relaxed);

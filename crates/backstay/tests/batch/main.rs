@@ -143,3 +143,12 @@ async fn a_server_that_garbles_everything_stops_the_batch() {
     let (rows, stop) = run(durable(&model).batch("b").concurrency(1), 1000).await;
     assert_eq!((rows.len(), stop), (19, Some(ErrorCode::InvalidResponse)));
 }
+
+#[tokio::test]
+async fn with_a_schema_no_row_succeeds_without_its_object() {
+    let agent = durable(&echo(|n| Some(Reply::text(if n == 0 { "7" } else { "plain words" }))));
+    run(agent.batch("b"), 2).await;
+    let (rows, _) = run(agent.batch("b").output_schema(serde_json::json!({"type": "integer"})), 2).await;
+    assert_eq!(rows[&0].result.as_ref().unwrap().object, Some(7.into()));
+    assert_eq!(rows[&1].result.as_ref().unwrap_err().code, ErrorCode::InvalidResponse);
+}
