@@ -125,13 +125,25 @@ fn choose<'a>(readings: &'a [Header], wanted: &[String]) -> io::Result<&'a Heade
         let as_wide = |above: &Header| above.separator == header.separator && above.width() >= header.width().max(3);
         readings.iter().any(|above| above.lines.0 < header.lines.0 && as_wide(above))
     };
-    // A title may be a column's name too, so one cell alone comes last.
     let rank = |header: &&Header| match found(header) {
         0 => (0, header.width() > 1, u64::MAX - header.lines.0, header.width()),
         found => (found, header.separator.is_some(), u64::MAX - header.lines.0, header.width()),
     };
-    let best = readings.iter().filter(|header| !is_below_table(header)).max_by_key(rank);
-    best.ok_or_else(|| io::Error::other("it has no header that names its columns"))
+    let candidates = || readings.iter().filter(|header| !is_below_table(header));
+    let best =
+        candidates().max_by_key(rank).ok_or_else(|| io::Error::other("it has no header that names its columns"))?;
+    // One name alone is the header of one column, or a title above the real header. A wrong guess would lose rows.
+    let mut rivals = candidates().filter(|header| found(header) == found(best).max(1));
+    if let Some(alone) = rivals.next().filter(|first| first.width() == 1)
+        && let Some(wide) = rivals.find(|header| header.width() > 1)
+    {
+        let (alone, wide) = (alone.lines.0, wide.lines.0);
+        return Err(io::Error::other(format!(
+            "line {alone} and line {wide} could each be the header\n\
+             if line {alone} is a title, delete it; if line {wide} is a row, put it in double quotes"
+        )));
+    }
+    Ok(best)
 }
 
 impl Header {

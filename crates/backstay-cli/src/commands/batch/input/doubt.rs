@@ -19,6 +19,9 @@ const TOTALS: [&str; 14] = [
     "合计",
 ];
 
+const UNITS: &str = "mg g kg t lb lbs oz mm cm m km in ft mi ml l ms s sec min h hr d days years hz v w kw kwh kb mb gb \
+                     c f k usd eur gbp jpy cny chf pcs";
+
 const LONGEST_UNIT: usize = 16;
 
 /// Looks at the rows of one table, in order.
@@ -27,6 +30,8 @@ pub struct Doubter {
     above: u64,
     /// A row above had nothing in its first cell.
     has_gaps: bool,
+    /// For each column, the nearest cell above that is not empty.
+    latest: Vec<String>,
 }
 
 impl Doubter {
@@ -38,7 +43,18 @@ impl Doubter {
         };
         self.above += 1;
         self.has_gaps |= doubt.is_none() && row.first().is_none_or(|cell| cell.trim().is_empty());
+        self.latest.resize(self.latest.len().max(row.len()), String::new());
+        for (latest, cell) in self.latest.iter_mut().zip(row).filter(|(_, cell)| !cell.trim().is_empty()) {
+            cell.trim().clone_into(latest);
+        }
         doubt
+    }
+
+    /// As in `East Total`, which is how Excel names the total of the rows above that have `East`. It leaves their other
+    /// text out, where a product named `Colgate Total` has all that its neighbours have.
+    fn ends_group(&self, label: &str, row: &[String]) -> bool {
+        label.strip_suffix(" Total").is_some_and(|group| self.latest.iter().any(|above| above == group))
+            && row.iter().zip(&self.latest).any(|(cell, above)| cell.trim().is_empty() && !above.is_empty())
     }
 
     /// Figures under a label, or in a last row that alone has no first cell.
@@ -47,6 +63,7 @@ impl Doubter {
         let are_figures = |cells: &[&str]| !cells.is_empty() && cells.iter().all(|cell| is_figure(cell));
         match filled.split_first() {
             Some((label, rest)) if is_total(label) => are_figures(rest) && (is_last || filled.len() < row.len()),
+            Some((label, rest)) if self.ends_group(label, row) => are_figures(rest),
             _ => {
                 let lacks_first = row.first().is_some_and(|cell| cell.trim().is_empty());
                 is_last && lacks_first && !self.has_gaps && self.above > 1 && are_figures(&filled)
@@ -55,7 +72,8 @@ impl Doubter {
     }
 }
 
-/// Short words above the next row's figures, and nothing that could be data above its other cells.
+/// Short words above the next row's figures, and nothing that could be data above its other cells. Any text may stand
+/// above a figure, so the words must be known as units unless the row lacks its first cell.
 fn is_units(row: &[String], next: &[String]) -> bool {
     let cells = || row.iter().map(|cell| cell.trim()).zip(next);
     let is_unit = |(cell, below): (&str, &String)| {
@@ -65,13 +83,22 @@ fn is_units(row: &[String], next: &[String]) -> bool {
         matches!(cell.to_lowercase().as_str(), "" | "-" | "unit" | "units")
             || cell.starts_with(['(', '[']) && cell.ends_with([')', ']'])
     };
-    row.len() > 1 && cells().any(is_unit) && cells().all(|pair| is_unit(pair) || is_filler(pair.0))
+    let lacks_first = row.first().is_some_and(|cell| is_filler(cell.trim()));
+    let fits = |pair: (&str, &String)| is_filler(pair.0) || is_unit(pair) && (lacks_first || is_known_unit(pair.0));
+    row.len() > 1 && cells().any(is_unit) && cells().all(fits)
 }
 
-/// As in `Total:`, `Grand total (EUR)`, and `East Total`, which is how Excel names a group's.
+/// As in `kg`, `km/h`, `°C` and `%`.
+fn is_known_unit(cell: &str) -> bool {
+    let mut words = cell.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    !cell.contains(|c: char| c.is_ascii_digit())
+        && words.all(|word| UNITS.split(' ').any(|unit| unit.eq_ignore_ascii_case(word)))
+}
+
+/// As in `Total:` and `Grand total (EUR)`.
 fn is_total(label: &str) -> bool {
     let letters: String = label.chars().take_while(|&c| c != '(').filter(|c| c.is_alphabetic()).collect();
-    TOTALS.contains(&letters.to_lowercase().as_str()) || label.ends_with(" Total")
+    TOTALS.contains(&letters.to_lowercase().as_str())
 }
 
 /// A number, an amount or a date, in any notation without letters.
