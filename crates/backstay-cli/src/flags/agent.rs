@@ -2,8 +2,8 @@
 
 use backstay::agent::AgentBuilder;
 use backstay::model::JsonObject;
-use backstay::store::StoredRun;
 use backstay::store::driver::log_of;
+use backstay::store::{StoredRun, StoredStatus};
 use backstay::{Agent, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use crate::console::Console;
 use crate::console::text::one_line;
 use crate::failure::configuration;
 use crate::manifest::AgentSpec;
-use crate::model::{Clients, same_provider};
+use crate::model::{Clients, Made, same_provider, without_credentials};
 use crate::settings::{Set, apply_bounds, apply_sampling};
 use crate::variables::Variables;
 
@@ -31,6 +31,10 @@ pub struct AgentFlags {
     #[command(flatten)]
     #[serde(flatten)]
     pub bounds: BoundFlags,
+    /// The names of those that a run does not keep whole, as they may hold a credential.
+    #[arg(skip)]
+    #[serde(default)]
+    withheld: Vec<String>,
 }
 
 impl AgentFlags {
@@ -39,17 +43,23 @@ impl AgentFlags {
         log_of(run).variant()
     }
 
-    /// These, with those that `run` keeps where they are silent.
-    pub fn over_those_of(self, run: Option<&StoredRun>, console: &Console) -> Result<Self> {
+    /// These, with those that `run` of the agent `spec` keeps where they are silent.
+    pub fn over_those_of(self, run: Option<&StoredRun>, spec: &AgentSpec, console: &Console) -> Result<Self> {
         let Some(kept) = run.and_then(Self::kept_by) else { return Ok(self) };
         let mut kept = Self::read(kept)?;
         // Another provider gets nothing of the first one's, least of all its key.
         if let Some(provider) = &self.model.provider
-            && !kept.model.provider.as_ref().is_some_and(|kept| same_provider(kept, provider))
+            && !same_provider(kept.model.provider.as_ref().unwrap_or(&spec.model.endpoint.provider), provider)
         {
             kept.model = ModelFlags::default();
+            kept.withheld.retain(|name| name != "base_url");
         }
-        let flags = Self::read(&kept.given().into_iter().chain(self.given()).collect())?;
+        let given = self.given();
+        kept.withheld.retain(|name| !given.contains_key(name));
+        if run.is_some_and(|run| run.summary.status != StoredStatus::Succeeded) {
+            kept.require_whole()?;
+        }
+        let flags = Self::read(&kept.given().into_iter().chain(given).collect())?;
         console.note(&format!("with the run's flags: {}", one_line(&flags.to_keep().to_string(), 400)));
         Ok(flags)
     }
@@ -69,14 +79,15 @@ impl AgentFlags {
     }
 
     /// Makes the agent of `spec`, whose builder is complete, continue each run with the flags that it keeps.
-    pub fn honour(builder: AgentBuilder, spec: &AgentSpec) -> AgentBuilder {
+    pub fn honour(builder: AgentBuilder, spec: &AgentSpec, made: Made) -> AgentBuilder {
         let (usual, spec) = (builder.clone(), spec.clone());
         builder.variants(move |kept| -> Result<Agent> {
             let flags = Self::read(kept)?;
+            flags.require_whole()?;
             let (model, mut builder) = (flags.spec(&spec).model, usual.clone());
             if model != spec.model {
-                let client =
-                    Clients::new(&Console::new(true, true), &Variables::default()).of(&model, &spec.fallbacks)?;
+                let (console, variables) = (Console::new(true, true), Variables::default());
+                let client = Clients::new(&console, &variables).sharing(made.clone()).of(&model, &spec.fallbacks)?;
                 builder = builder.model(&client, model.name);
             }
             flags.apply(builder).build()
@@ -95,9 +106,27 @@ impl AgentFlags {
         let mut flags = self.clone();
         let ModelFlags { base_url, ca_cert, .. } = &mut flags.model;
         *base_url = base_url.as_deref().map(without_credentials);
+        if *base_url != self.model.base_url {
+            flags.withheld.push("base_url".to_owned());
+        }
+        if flags.sampling.provider_options.take_if(|options| has_credential(options)).is_some() {
+            flags.withheld.push("provider_options".to_owned());
+        }
         *ca_cert =
             ca_cert.take().map(|path| std::path::absolute(&path).unwrap_or(path).to_string_lossy().as_ref().into());
         flags.given().into()
+    }
+
+    /// Without a withheld flag, the run would do its tools' work and then fail.
+    fn require_whole(&self) -> Result<()> {
+        if self.withheld.is_empty() {
+            return Ok(());
+        }
+        let flags: Vec<_> = self.withheld.iter().map(|name| format!("--{}", name.replace('_', "-"))).collect();
+        Err(configuration(format!(
+            "the run is left as it is, as a credential is never stored: give its {} again to `backstay runs resume`",
+            flags.join(" and ")
+        )))
     }
 
     fn read(kept: &Value) -> Result<Self> {
@@ -105,10 +134,19 @@ impl AgentFlags {
     }
 }
 
-/// A key may be in the user name, the password or the query.
-fn without_credentials(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}{}", rest.split_at(authority.rfind('@').map_or(0, |at| at + 1)).1)
+/// Whether text is under a name like `api_key` or `Authorization`, at any depth.
+fn has_credential(options: &JsonObject) -> bool {
+    const ENDINGS: [&str; 9] =
+        ["key", "token", "secret", "password", "auth", "authorization", "credential", "cookie", "signature"];
+    fn is_within(value: &Value) -> bool {
+        value.as_object().is_some_and(has_credential)
+            || value.as_array().is_some_and(|items| items.iter().any(is_within))
+    }
+    options.iter().any(|(name, value)| {
+        let name = name.to_ascii_lowercase();
+        // OpenAI's `prompt_cache_key` is none, and neither is a count such as `max_tokens`.
+        let is_named =
+            ENDINGS.iter().any(|ending| name.trim_end_matches('s').ends_with(ending)) && !name.ends_with("cache_key");
+        is_named && matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_)) || is_within(value)
+    })
 }

@@ -15,7 +15,7 @@ use super::{AgentSpec, Manifest};
 use crate::console::Console;
 use crate::console::text::one_line;
 use crate::failure::configuration;
-use crate::model::Clients;
+use crate::model::{Clients, Made};
 use crate::settings::Set;
 use crate::telemetry::metrics;
 use crate::variables::Variables;
@@ -91,6 +91,11 @@ impl<'a> Assembly<'a> {
         let builder = self.builder(name, spec, adjust).await;
         self.callers.pop();
         builder.map_err(|error| in_section("agents", name, error))
+    }
+
+    /// Its clients, for agents that are made later.
+    pub fn clients(&self) -> Made {
+        self.clients.made()
     }
 
     /// Stops the servers.

@@ -1,5 +1,7 @@
 //! Makes the client for a [`Model`].
 
+use std::sync::{Arc, Mutex, PoisonError};
+
 use backstay::client::ClientBuilder;
 use backstay::model::Role;
 use backstay::providers::{self, Builder};
@@ -17,18 +19,46 @@ use crate::variables::Variables;
 pub struct Clients<'a> {
     console: &'a Console,
     variables: &'a Variables,
-    made: Vec<(Model, Vec<Model>, Client)>,
+    made: Made,
+}
+
+/// The clients so far. Its clones share them.
+#[derive(Clone, Default)]
+pub struct Made(Arc<Mutex<Vec<Entry>>>);
+
+type Entry = (Model, Vec<Model>, Client);
+
+impl Made {
+    fn find(&self, model: &Model, fallbacks: &[Model]) -> Option<Client> {
+        let made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        made.iter().find(|(first, rest, _)| first == model && rest == fallbacks).map(|(.., client)| client.clone())
+    }
+
+    /// Gives the one to use, which is another thread's if that was first.
+    fn add(&self, model: &Model, fallbacks: &[Model], client: Client) -> Client {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((model.clone(), fallbacks.to_vec(), client.clone()));
+        self.find(model, fallbacks).unwrap_or(client)
+    }
 }
 
 impl<'a> Clients<'a> {
     pub fn new(console: &'a Console, variables: &'a Variables) -> Self {
-        Self { console, variables, made: Vec::new() }
+        Self { console, variables, made: Made::default() }
+    }
+
+    /// With the clients that another has [made](Self::made), or will.
+    pub fn sharing(self, made: Made) -> Self {
+        Self { made, ..self }
+    }
+
+    pub fn made(&self) -> Made {
+        self.made.clone()
     }
 
     /// The client that asks `model`, and then each of `fallbacks`.
     pub fn of(&mut self, model: &Model, fallbacks: &[Model]) -> Result<Client> {
-        if let Some((.., client)) = self.made.iter().find(|(first, rest, _)| first == model && rest == fallbacks) {
-            return Ok(client.clone());
+        if let Some(client) = self.made.find(model, fallbacks) {
+            return Ok(client);
         }
         let client = if model.endpoint.provider == SCRIPTED {
             self.limited(Client::builder(scripted(model)), model, fallbacks)?.build()?
@@ -41,8 +71,7 @@ impl<'a> Clients<'a> {
                 built => built?,
             }
         };
-        self.made.push((model.clone(), fallbacks.to_vec(), client.clone()));
-        Ok(client)
+        Ok(self.made.add(model, fallbacks, client))
     }
 
     fn over_http(&self, model: &Model) -> Result<Builder> {

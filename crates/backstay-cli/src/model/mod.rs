@@ -12,7 +12,7 @@ use std::time::Duration;
 use backstay::model::JsonObject;
 use backstay::providers::Price;
 
-pub use clients::Clients;
+pub use clients::{Clients, Made};
 pub use script::{Fault, Said, Script, ScriptedReply};
 
 /// The provider that plays a script back, for trying a manifest's tools with no model.
@@ -22,6 +22,14 @@ pub const SCRIPTED: &str = "scripted";
 pub fn same_provider(a: &str, b: &str) -> bool {
     let bare = |name: &str| name.trim().replace(['-', '_', '.'], "");
     bare(a).eq_ignore_ascii_case(&bare(b))
+}
+
+/// A key may be in the user name, the password or the query.
+pub fn without_credentials(url: &str) -> String {
+    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let authority = rest.split('/').next().unwrap_or_default();
+    format!("{scheme}{}", rest.split_at(authority.rfind('@').map_or(0, |at| at + 1)).1)
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

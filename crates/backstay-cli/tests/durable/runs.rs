@@ -137,13 +137,16 @@ async fn whoever_continues_a_run_uses_its_flags() {
     for continuer in ["run", "resume", "serve"] {
         let (usual, chosen) = (Loopback::start([]).await, calling(&["pay"]).await);
         let project = approving(&usual);
-        let url = chosen.url().replace("//", "//ada:open-sesame@") + "/v1?key=open-sesame";
+        let url = chosen.url() + "/v1";
         let flags = ["--model", "x", "--base-url", &url, "--temperature", "0.5", "--timeout", "90s"];
-        run(project.command(&RUN).args(flags)).await.json(75);
+        let options = ["--provider-options", r#"{"prompt_cache_key": "k", "min_tokens": 1}"#];
+        run(project.command(&RUN).args(flags).args(options)).await.json(75);
         ok(&project, &["runs", "approve", "r"]).await;
         match continuer {
             "run" => drop(project.run(&RUN).await.json(0)),
-            "resume" => drop(ok(&project, &["runs", "resume", "r", "--top-p", "0.25"]).await),
+            "resume" => {
+                drop(ok(&project, &["runs", "resume", "r", "--top-p", "0.25", "--provider", "openai-compatible"]).await)
+            }
             _ => {
                 let serve = Serve::start(&project, &[]).await;
                 serve.says("r succeeded").await;
@@ -153,7 +156,28 @@ async fn whoever_continues_a_run_uses_its_flags() {
         let last = chosen.requests().remove(1).body;
         assert_eq!((&last["model"], &last["temperature"]), (&json!("x"), &json!(0.5)), "{continuer}");
         assert_eq!(last["top_p"] == 0.25, continuer == "resume");
-        assert_eq!(ok(&project, &["runs", "show", "r"]).await["flags"]["base_url"], chosen.url() + "/v1");
+        assert_eq!(ok(&project, &["runs", "show", "r"]).await["flags"]["base_url"], url);
+    }
+}
+
+#[tokio::test]
+async fn a_flag_with_a_credential_is_not_stored_and_its_run_waits_to_be_given_it_again() {
+    for flag in ["--base-url", "--provider-options"] {
+        let model = calling(&["pay"]).await;
+        let project = approving(&model);
+        let value = match flag {
+            "--base-url" => model.url().replace("//", "//ada:open-sesame@") + "/v1?key=open-sesame",
+            _ => json!({"servers": [{"API_Key": "open-sesame"}]}).to_string(),
+        };
+        run(project.command(&RUN).args([flag, &value])).await.json(75);
+        ok(&project, &["runs", "approve", "r"]).await;
+        let serve = Serve::start(&project, &[]).await;
+        serve.says(&format!("give its {flag} again")).await;
+        serve.stop().await;
+        assert_contains(&project.run(&["runs", "resume", "r", "--json"]).await.refusal(), &[flag]);
+        assert_eq!((model.request_count(), project.read("paid")), (1, None));
+        ok(&project, &["runs", "resume", "r", flag, &value]).await;
+        assert_eq!(project.run(&RUN).await.json(0)["output_text"], "Done.");
         for file in std::fs::read_dir(project.path(".backstay")).unwrap().map(|file| file.unwrap().path()) {
             assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains("sesame"));
         }
@@ -171,4 +195,21 @@ async fn a_run_whose_key_serve_lacks_is_left_for_whoever_has_it() {
     assert_eq!((model.request_count(), project.read("paid")), (1, None));
     run(project.command(&["runs", "resume", "r", "--json"]).env("MINE", "my-own-key")).await.json(0);
     assert_eq!(model.requests()[1].header("authorization"), Some("Bearer my-own-key"));
+}
+
+#[tokio::test]
+async fn runs_that_keep_the_same_model_share_its_breaker() {
+    let call = || Reply::tool_call("pay", json!({}));
+    let model = Loopback::start([call(), call(), Reply::status(500), Reply::status(500)]).await;
+    let agent = agent_on(&model) + "max_retries = 0\nbreaker = { failures = 1, cooldown = '1h' }\ntools = ['pay']";
+    let project = Project::with_manifest(agent + &shell_tool("pay", "true") + "approval = true");
+    let serve = Serve::start(&project, &[]).await;
+    for id in ["r1", "r2"] {
+        project.run(&["run", "a", "go", "--run-id", id, "--model", "x", "--json"]).await.json(75);
+    }
+    for id in ["r1", "r2"] {
+        ok(&project, &["runs", "approve", id]).await;
+        serve.says(&format!("{id} failed")).await;
+    }
+    assert_eq!(serve.stop().await.matches("state: Open").count(), 1);
 }

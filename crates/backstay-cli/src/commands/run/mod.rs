@@ -82,7 +82,7 @@ async fn start(args: Args, console: &Console, run_id: &mut Option<String>) -> Re
     let token = &signal::cancellation_token()?;
     let store = &signal::unless_cancelled(token, flags.open()).await?;
     let stored = if let Some(id) = &args.run_id { store.run(id).await? } else { None };
-    let overrides = args.overrides.over_those_of(stored.as_ref(), console)?;
+    let overrides = args.overrides.over_those_of(stored.as_ref(), spec, console)?;
     let spec = overrides.spec(spec);
     let with_flags = |builder: AgentBuilder| overrides.apply(builder).cancellation_token(token.clone());
     let variables = Variables::default();

@@ -78,8 +78,13 @@ pub fn decided(
     console: &Console,
 ) -> Outcome {
     let (id, by, pending) = (ruling.run_id(), ruling.by(), run.pending());
+    // Recovery leaves a row to its batch.
+    let is_row = id.starts_with("batch/");
+    let is_served = is_served && !is_row;
     let next = if !pending.is_empty() {
         format!("The run still waits.\n{}", choices(id, &pending, flags))
+    } else if is_row {
+        "The run is a row of a batch. To continue it, run the same `backstay batch` command again.".to_owned()
     } else if is_served {
         format!(
             "The running `backstay serve` continues the run. To follow it: {}",

@@ -47,9 +47,8 @@ impl Release {
         let built = async {
             for (name, spec) in &manifest.agents {
                 let builder = assembly.builder_with(name, spec, observed(Some(log.clone()))).await?;
-                agents.push(
-                    AgentFlags::honour(builder, spec).build().map_err(|error| in_section("agents", name, error))?,
-                );
+                let builder = AgentFlags::honour(builder, spec, assembly.clients());
+                agents.push(builder.build().map_err(|error| in_section("agents", name, error))?);
             }
             // The scheduler tells of fires, so their agents are silent.
             let mut silent = HashMap::new();
