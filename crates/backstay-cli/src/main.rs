@@ -6,9 +6,9 @@ mod failure;
 mod flags;
 mod http;
 mod input;
-
 mod manifest;
 mod model;
+mod open_files;
 mod settings;
 mod signal;
 mod storage;
@@ -44,6 +44,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse_flags(&error),
     };
+    open_files::raise_limit();
     let console = Console::new(cli.json, cli.quiet);
     let status = cli.command.run(&console).map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS);
     telemetry::traces::flush();

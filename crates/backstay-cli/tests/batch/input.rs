@@ -105,9 +105,12 @@ async fn what_no_row_could_pass_is_refused_before_any_call() {
 async fn totals_and_units_are_named_and_run_nothing_until_they_are_settled() {
     let cases = [
         ("text,kg,usd\n,kg,$\na,1,2\nb,3,4\n", "line 2 looks like a row of units"),
+        ("n,text,v\nkg,,km/h\n1,a,2\n3,b,4\n", "line 2 looks like a row of units"),
+        ("n,text,v\n-,,-\n1,a,2\n3,b,4\n", "line 2 looks like a row of units"),
+        ("text,v\n,lux\na,1\nb,3\n", "line 2 looks like a row of units"),
         ("text,kg,usd\n(words),[kg],-\na,1,2\nb,3,4\n", "line 2 looks like a row of units"),
         ("text,kg,usd\na,1,2\nb,3,4\nGrand total:,4,$6.00\n\n", "line 4 looks like a row of totals"),
-        ("id,text,usd\n1,a,2\nEast Total,,2\n2,b,4\n", "line 3 looks like a row of totals"),
+        ("id,text,usd\nEast,a,2\nEast Total,,2\n2,b,4\n", "line 3 looks like a row of totals"),
         ("id,text,usd\n1,a,2\n2,b,4\n,,6\n", "line 4 looks like a row of totals"),
     ];
     for (input, doubt) in cases {
@@ -126,4 +129,31 @@ async fn data_that_only_resembles_totals_or_units_is_data() {
     let input = "text,stars,note\nok,n/a,\ntotal rubbish,1,\ntotal,2,3\nTotal,5,my sum\n";
     assert_eq!(answers("in.csv", input, "{text}").await.0, ["ok", "total rubbish", "total", "Total"]);
     assert_eq!(answers("in.csv", "text\nkg\n5\nTotal\n", "{text}").await.0, ["kg", "5", "Total"]);
+    assert_eq!(answers("in.csv", "id,text\nT1,great\n2,10/10\n3,bad\n", "{text}").await.0, ["great", "10/10", "bad"]);
+    assert_eq!(
+        answers("in.csv", "to,text\nHello,Call me\n#1234,555-1234\n", "{text}").await.0,
+        ["Call me", "555-1234"]
+    );
+}
+
+#[tokio::test]
+async fn only_the_totals_are_skipped_and_even_a_quiet_batch_says_which() {
+    for first in ["Crest", "Colgate"] {
+        let input = format!("text,price,note\n{first},3.99,\nColgate Total,4.99,\nOral-B,2.99,\nTotal,11.97,\n");
+        let rig = Rig::new(input, |_| None).await;
+        let ran = rig.batch(&["--doubtful-rows", "skip", "-q"]).await;
+        assert_eq!(rig.answers(), [first, "Colgate Total", "Oral-B"]);
+        assert_eq!(ran.json(0)["skipped_lines"], serde_json::json!([5]));
+        assert_contains(&ran.stderr, &["1 row left out: line 5"]);
+    }
+}
+
+#[tokio::test]
+async fn a_lone_name_above_a_line_that_could_be_the_header_is_not_guessed_at() {
+    let one_column = "text\nGreat\nBroke\nText; updated\nFine; really\n";
+    for input in [one_column, "Text,,\n\n\nid,text,lang\n1,a,en\n"] {
+        assert_contains(&Rig::new(input, |_| None).await.batch(&[]).await.refusal(), &["line 1 and line 4", "quotes"]);
+    }
+    let quoted = one_column.replace("Text; updated", "\"Text; updated\"");
+    assert_eq!(answers("in.csv", quoted, "{text}").await.0, ["Great", "Broke", "Text; updated", "Fine; really"]);
 }

@@ -4,6 +4,7 @@
 
 mod crashes;
 mod input;
+mod open_files;
 mod output;
 mod rig;
 mod stopping;

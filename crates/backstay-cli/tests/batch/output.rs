@@ -1,11 +1,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use backstay::testing::Reply;
+use backstay::testing::{Loopback, Reply};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, numbered};
-use crate::support::{assert_contains, run};
+use crate::support::{Project, agent_on, assert_contains, run, shell_tool};
 
 #[tokio::test]
 async fn lines_end_in_row_order_and_a_failed_row_is_retried_only_when_asked() {
@@ -166,4 +166,33 @@ async fn the_summary_counts_failures_by_code_and_gives_the_flags() {
         "1 row at fault, and rerun with --update",
     ];
     assert_contains(&ran.stderr, &said);
+}
+
+#[tokio::test]
+async fn a_row_keeps_its_schema_whoever_continues_it() {
+    let replies = [Reply::tool_call("pay", json!({})), Reply::text("Done."), Reply::text(r#"{"n": 1}"#)];
+    let server = Loopback::start(replies).await;
+    let manifest = agent_on(&server) + "tools = ['pay']" + &shell_tool("pay", "true") + "approval = true";
+    let rig = Rig { project: Project::with_manifest(manifest), server };
+    rig.project.write("in.csv", numbered(1));
+    rig.project.write("s.json", r#"{"type": "object", "required": ["n"]}"#);
+    rig.batch(&["--schema", "s.json"]).await.json(75);
+    let id = rig.lines()[0]["run_id"].as_str().unwrap().to_owned();
+    assert_contains(&rig.project.run(&["runs", "approve", &id]).await.stdout, &["same `backstay batch` command"]);
+    rig.project.run(&["runs", "resume", &id, "--json"]).await.json(0);
+    rig.batch(&["--schema", "s.json"]).await.json(0);
+    assert_eq!(rig.lines()[0]["object"], json!({"n": 1}));
+}
+
+#[tokio::test]
+async fn a_change_of_address_is_named_and_a_change_of_key_is_none() {
+    let rig = Rig::new(numbered(1), |_| None).await;
+    let chosen = Loopback::start([Reply::status(401), Reply::status(401)]).await;
+    for key in ["open-sesame", "other-sesame"] {
+        rig.batch(&["--base-url", &format!("{}?key={key}", chosen.url())]).await.json(1);
+    }
+    assert!(!rig.project.read("out.jsonl.batch").unwrap().contains("sesame"));
+    assert_contains(&rig.batch(&[]).await.refusal(), &["base URL has changed", &chosen.url(), "--update goes on"]);
+    assert_eq!(rig.server.request_count(), 0);
+    rig.batch(&["--update"]).await.json(0);
 }

@@ -16,6 +16,8 @@ pub struct Definition {
     pub batch: String,
     pub agent: String,
     pub model: String,
+    /// Without its credentials.
+    pub base_url: Option<String>,
     pub prompt: String,
     pub schema: Option<Digest>,
     pub input: u64,
@@ -80,6 +82,10 @@ impl Definition {
         let (can_update, input) = (each.is_empty(), input.display());
         if self.model != earlier.model {
             each.push(format!("the model has changed: it was {}", earlier.model));
+        }
+        if self.base_url != earlier.base_url {
+            let [was, is] = [earlier, self].map(|it| it.base_url.as_deref().unwrap_or("the provider's own"));
+            each.push(format!("the base URL has changed: it was {was} and is {is} (--base-url sets it)"));
         }
         if self.prompt != earlier.prompt {
             each.push(format!("the prompt has changed: it was `{}`", one_line(&earlier.prompt, 200)));

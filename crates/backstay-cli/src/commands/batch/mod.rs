@@ -21,11 +21,12 @@ use backstay::{Agent, Budget, Result};
 use crate::console::{Console, text};
 use crate::failure::{Outcome, configuration};
 use crate::flags::AgentFlags;
-use crate::manifest::Assembly;
+use crate::manifest::{AgentSpec, Assembly};
+use crate::model::without_credentials;
 use crate::settings::Set;
-use crate::signal;
 use crate::storage::StoreFlags;
 use crate::variables::Variables;
+use crate::{open_files, signal};
 use claim::{Claim, Definition};
 use output::Output;
 use plan::{InputFlags, Plan};
@@ -63,7 +64,7 @@ pub struct Args {
     /// Try the rows that failed again
     #[arg(long)]
     retry_failed: bool,
-    /// Accept a changed input, prompt or model: keep the outcome of each row whose prompt is the same, and run the rest
+    /// Accept a changed input, prompt, model or base URL: keep the outcome of each row whose prompt is the same, and run the rest
     #[arg(long)]
     update: bool,
     /// Drop the answers so far, and run every row afresh
@@ -87,6 +88,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         batch: format!("{:012x}", getrandom::u64().map_err(|error| configuration(error.to_string()))? >> 16),
         agent: args.agent.clone(),
         model: spec.model.to_string(),
+        base_url: spec.model.endpoint.base_url.as_deref().map(|url| without_credentials(url.trim_end_matches('/'))),
         prompt: args.prompt.clone(),
         schema: spec.output_schema.as_ref().map(Digest::of),
         input: plan.digest,
@@ -103,9 +105,11 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         let agent = signal::unless_cancelled(&stop, assembly.agent_with(&args.agent, &spec, with_flags)).await?;
         let (batch, mut work) =
             args.begin(&agent, definition, plan, &out, console).map_err(|error| args.refuse_out(error))?;
+        let batch = batch.concurrency(args.rows_in_flight(&spec, work.plan.rows(), console));
+        let batch = batch.set(spec.output_schema.clone(), Batch::output_schema);
         let ended = work.run(batch, &store, &stop).await;
         let closed = work.output.close().map_err(work::unwritable);
-        report::report(closed.and(ended), &work.tally, work.failures, &args, console)
+        report::report(closed.and(ended), &work.tally, &work.plan.skipped, work.failures, &args, console)
     }
     .await;
     assembly.close().await;
@@ -135,6 +139,23 @@ impl Args {
         configuration(format!("cannot write to {}: {error}", self.out.display()))
     }
 
+    /// As many as were asked for, if the limit on open files has room for them.
+    fn rows_in_flight(&self, spec: &AgentSpec, rows: usize, console: &Console) -> usize {
+        // The store, the output and the servers.
+        const SHARED: u64 = 64;
+        // A connection to each model and one that is being made, and the pipes of two programs.
+        let pipes = if spec.tools.is_empty() && spec.servers.is_empty() { 0 } else { 6 };
+        let each = 2 + spec.fallbacks.len() as u64 + pipes;
+        let (asked, limit) = (usize::from(self.concurrency.get()), open_files::limit().unwrap_or(u64::MAX));
+        let room = usize::try_from(limit.saturating_sub(SHARED) / each).unwrap_or(usize::MAX).max(1);
+        if room < asked.min(rows) {
+            console.warn(&format!(
+                "! --concurrency is lowered to {room}, as only {limit} files may be open; raise `ulimit -Hn` for more"
+            ));
+        }
+        asked.min(room)
+    }
+
     /// Takes the output over, to go on with the batch that wrote it or to begin `definition`.
     fn begin<'a>(
         &self,
@@ -150,7 +171,8 @@ impl Args {
         {
             definition.batch.clone_from(&earlier.batch);
         }
-        let batch = (agent.batch(&definition.batch).concurrency(self.concurrency.get().into()))
+        let batch = agent
+            .batch(&definition.batch)
             .set(self.budget_tokens.map(|tokens| Budget::tokens(tokens.get())), Batch::budget)
             .set(self.budget_usd.map(Budget::usd), Batch::budget);
         let earlier = claim.earlier.as_ref().map(|earlier| agent.batch(&earlier.batch).run_id(""));
@@ -175,8 +197,11 @@ impl Args {
         if !out.exists() {
             return Ok(false);
         }
-        let update =
-            if changes.can_update { "--update keeps the outcome of each row whose prompt is the same; " } else { "" };
+        let update = if changes.can_update {
+            "--update goes on with the change, and keeps the outcome of each row whose prompt is the same; "
+        } else {
+            ""
+        };
         let advice = format!("{update}--restart drops its answers and starts afresh; another --out keeps them");
         Err(io::Error::other(format!("since it was begun, {}\n{advice}", changes.each.join(", and "))))
     }

@@ -22,6 +22,8 @@ pub struct Plan {
     /// Of all the cells and prompts.
     pub digest: u64,
     pub malformed: u64,
+    /// The lines that were left out as totals or units.
+    pub skipped: Vec<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +58,7 @@ enum Doubtful {
 /// The rows that look like totals or units.
 #[derive(Default)]
 struct Doubts {
-    count: u64,
+    lines: Vec<u64>,
     named: Vec<String>,
 }
 
@@ -64,24 +66,25 @@ impl Doubts {
     const MOST_NAMED: usize = 10;
 
     fn add(&mut self, line: u64, what: &str) {
-        self.count += 1;
+        self.lines.push(line);
         if self.named.len() < Self::MOST_NAMED {
             self.named.push(format!("line {line} looks like a row of {what}"));
         }
     }
 
-    fn settle(self, choice: Option<Doubtful>, console: &Console) -> io::Result<()> {
-        if self.count == 0 {
-            return Ok(());
+    /// Gives the lines that are left out.
+    fn settle(self, choice: Option<Doubtful>, console: &Console) -> io::Result<Vec<u64>> {
+        if self.lines.is_empty() {
+            return Ok(self.lines);
         }
-        let more = if self.count > self.named.len() as u64 { ", and so do more" } else { "" };
-        let (rows, named) = (text::count(self.count, "row"), self.named.join(", ") + more);
+        let more = if self.lines.len() > self.named.len() { ", and so do more" } else { "" };
+        let (rows, named) = (text::count(self.lines.len() as u64, "row"), self.named.join(", ") + more);
         if choice.is_none() {
             let advice = format!("--doubtful-rows skip leaves {rows} out, and --doubtful-rows send takes all as data");
             return Err(io::Error::other(format!("{named}\n{advice}")));
         }
-        console.warn(&format!("! {rows} left out: {named}"));
-        Ok(())
+        console.tell(&format!("! {rows} left out: {named}"));
+        Ok(self.lines)
     }
 }
 
@@ -123,13 +126,13 @@ impl Plan {
             let written = serde_json::to_writer(&mut spool, &task).map_err(io::Error::from);
             written.and_then(|()| spool.write_all(b"\n")).map_err(unwritable)
         })?;
-        doubts.settle(flags.doubtful_rows, console)?;
+        let skipped = doubts.settle(flags.doubtful_rows, console)?;
         if let Some(line) = first_blank {
             let rows = text::count(blank, "row");
             console.warn(&format!("! the prompt's columns are all empty in {rows}, the first on line {line}"));
         }
         let spool = spool.into_inner().map_err(|error| unwritable(error.into_error()))?;
-        Ok(Self { spool, repeats: repeats(&prompts), prompts, digest: all.digest(), malformed })
+        Ok(Self { spool, repeats: repeats(&prompts), prompts, digest: all.digest(), malformed, skipped })
     }
 
     pub fn rows(&self) -> usize {

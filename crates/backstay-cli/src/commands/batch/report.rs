@@ -54,7 +54,14 @@ impl Failures {
     }
 }
 
-pub fn report(ended: Result<()>, tally: &Tally, failures: Failures, args: &Args, console: &Console) -> Outcome {
+pub fn report(
+    ended: Result<()>,
+    tally: &Tally,
+    skipped: &[u64],
+    failures: Failures,
+    args: &Args,
+    console: &Console,
+) -> Outcome {
     let go_on = format!("the same command{} goes on from here", if args.restart { " without --restart" } else { "" });
     let Tally { rows, succeeded, failed, waiting, remaining, usage } = tally;
     let (codes, for_failed) = (failures.codes(), failures.advice(*failed, args));
@@ -76,6 +83,7 @@ pub fn report(ended: Result<()>, tally: &Tally, failures: Failures, args: &Args,
 
     let mut fields = json!(tally).as_object().cloned().unwrap_or_default();
     fields.extend([("failures".into(), json!(failures.by_code)), ("cut_short".into(), failures.cut_short.into())]);
+    fields.insert("skipped_lines".into(), skipped.into());
     let (status, error, advice) = match (ended, failures.first) {
         (Err(error), _) if error.code == ErrorCode::Cancelled => {
             ("stopped", Error::new(error.code, "the batch was stopped"), go_on)
