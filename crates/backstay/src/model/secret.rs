@@ -1,7 +1,9 @@
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -54,7 +56,29 @@ impl fmt::Debug for Secret {
 #[derive(Clone, Debug, Default)]
 pub struct Redactor {
     /// Longest first, so that a secret which contains another goes whole.
-    spellings: Arc<[Secret]>,
+    spellings: Arc<[Arc<Spelling>]>,
+}
+
+/// One way to write a secret. Setting a search up costs more than running it, so that is done once.
+struct Spelling {
+    text: Secret,
+    finder: Finder<'static>,
+}
+
+impl Spelling {
+    fn new(text: String) -> Arc<Self> {
+        Arc::new(Self { finder: Finder::new(&text).into_owned(), text: text.into() })
+    }
+
+    fn expose(&self) -> &str {
+        self.text.expose()
+    }
+}
+
+impl fmt::Debug for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
 }
 
 impl Redactor {
@@ -66,7 +90,8 @@ impl Redactor {
 
     /// Also removes this private value, however short.
     pub fn with_value(&self, secret: &str) -> Self {
-        self.with_spellings(spellings(secret).into_iter().filter(|text| !text.is_empty()).map(Secret::from))
+        let distinct: BTreeSet<String> = spellings(secret).into_iter().filter(|text| !text.is_empty()).collect();
+        self.with_spellings(distinct.into_iter().map(Spelling::new))
     }
 
     /// Also removes this key, unless it is too short to be more than a placeholder.
@@ -107,14 +132,9 @@ impl Redactor {
     /// `text` without the secrets. Borrowed if it held none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
-        for spelling in self.spellings.iter().map(Secret::expose) {
-            // Setting a search up costs more than running it: most texts need none, and a short needle needs little.
-            let start = spelling.as_bytes().get(..16).unwrap_or(spelling.as_bytes());
-            if text.len() >= spelling.len()
-                && memchr::memmem::find(text.as_bytes(), start).is_some()
-                && text.contains(spelling)
-            {
-                text = Cow::Owned(text.replace(spelling, REDACTED));
+        for spelling in self.spellings.iter() {
+            if spelling.finder.find(text.as_bytes()).is_some() {
+                text = Cow::Owned(text.replace(spelling.expose(), REDACTED));
             }
         }
         text
@@ -151,11 +171,11 @@ impl Redactor {
 
     /// Every text that it removes, longest first.
     pub(crate) fn spellings(&self) -> impl Iterator<Item = &str> {
-        self.spellings.iter().map(Secret::expose)
+        self.spellings.iter().map(|spelling| spelling.expose())
     }
 
-    fn with_spellings(&self, more: impl Iterator<Item = Secret>) -> Self {
-        let mut all: Vec<Secret> = self.spellings.iter().cloned().chain(more).collect();
+    fn with_spellings(&self, more: impl Iterator<Item = Arc<Spelling>>) -> Self {
+        let mut all: Vec<_> = self.spellings.iter().cloned().chain(more).collect();
         all.sort_by(|a, b| (b.expose().len(), b.expose()).cmp(&(a.expose().len(), a.expose())));
         all.dedup_by(|a, b| a.expose() == b.expose());
         Self { spellings: all.into() }

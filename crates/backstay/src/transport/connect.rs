@@ -104,6 +104,8 @@ impl Network {
 pub(crate) fn usual_client(base_url: &Url) -> reqwest::ClientBuilder {
     let builder =
         reqwest::Client::builder().http1_only().tcp_keepalive(KEEP_ALIVE).tcp_keepalive_interval(KEEP_ALIVE / 2);
+    // Retries are the client's, and reqwest would copy every request in case it made one.
+    let builder = builder.retry(reqwest::retry::never());
     if is_loopback(base_url) { builder.no_proxy() } else { builder }
 }
 

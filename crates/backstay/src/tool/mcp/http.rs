@@ -59,7 +59,6 @@ impl Remote {
         }
         let client = usual_client(&url)
             .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
             .connect_timeout(connect_timeout)
             // A call that meets a stale pooled connection would have an unknown outcome.
             .pool_max_idle_per_host(0)
