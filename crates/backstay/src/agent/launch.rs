@@ -1,6 +1,7 @@
 //! Takes a run from its request to its next rest: finds its log, gathers its secrets, and hands it to the driver.
 
 use std::future::pending;
+use std::iter::successors;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -201,7 +202,9 @@ impl Run {
             must_exist: !matches!(self.source, Source::Input(_)),
             reopens: self.options.reopen,
             managed: self.options.managed,
-            nested: self.options.caller.is_some(),
+            outer_runs: successors(self.options.caller.as_ref(), |call| call.site().caller.as_ref())
+                .map(|call| call.run_id())
+                .collect(),
             token,
             deadline: self.deadline_for(Bound::TotalExecution),
         };

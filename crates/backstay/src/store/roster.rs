@@ -1,7 +1,7 @@
 //! Which owners are alive. The wall clock has no say, so neither a step of it nor a suspend ends a lease.
 //!
 //! An owner has a row, which it renews, and a lock on an empty file beside the store. The system drops the lock of a
-//! process that dies, so a death shows at once. An owner that is frozen keeps its lock, and has lapsed once this
+//! process that dies, so a death shows at once. An owner that is frozen, or whose file has gone, has lapsed once this
 //! process has itself watched its row stand still for a whole lease.
 
 use std::collections::{HashMap, HashSet};
@@ -44,11 +44,11 @@ impl Roster {
     /// Adds an owner, which is dead once the file is dropped.
     pub(super) fn enrol(&self, tx: &Tx<'_>, lease: Duration) -> Outcome<(Owner, Option<File>)> {
         self.fence_lapsed(tx, None)?;
-        tx.run("INSERT INTO owners (lease) VALUES (?)", [i64::try_from(lease.as_micros()).unwrap_or(i64::MAX)])?;
+        let micros = i64::try_from(lease.as_micros()).unwrap_or(i64::MAX);
+        tx.run("INSERT INTO owners (id, lease) VALUES (random(), ?)", [micros])?;
         let owner = Owner(tx.last_insert_rowid());
         let Some(path) = self.lock_path(owner) else { return Ok((owner, None)) };
-        // An enrolment that was not committed has left the file of this id, and may still hold its lock.
-        drop(fs::remove_file(&path));
+        self.tidy_after(tx, owner);
         let file = file::create_new(&path)?;
         file.try_lock().map_err(io::Error::from)?;
         Ok((owner, Some(file)))
@@ -62,8 +62,19 @@ impl Roster {
 
     pub(super) fn fence(&self, tx: &Tx<'_>, owner: Owner) -> Outcome<()> {
         tx.run("DELETE FROM owners WHERE id = ?", [owner])?;
-        drop(self.lock_path(owner).map(fs::remove_file));
+        self.tidy_after(tx, owner);
         Ok(())
+    }
+
+    /// Removes the owner's file if the transaction leaves it no row. Any sooner, a rollback could leave a row that
+    /// nothing proves dead.
+    fn tidy_after(&self, tx: &Tx<'_>, owner: Owner) {
+        let Some(path) = self.lock_path(owner) else { return };
+        tx.afterwards(move |connection| {
+            if matches!(owner.is_fenced(connection), Ok(true)) {
+                drop(fs::remove_file(path));
+            }
+        });
     }
 
     /// Each owner, and whether it is alive.
@@ -85,16 +96,13 @@ impl Roster {
         Ok(rows.into_iter().map(judge).collect())
     }
 
-    /// A store that was restored or moved has no lock files. One that cannot be looked at proves nothing.
+    /// A file that is missing, or cannot be looked at, proves nothing.
     fn is_dead(&self, owner: Owner) -> bool {
-        self.lock_path(owner).is_some_and(|path| match File::open(path) {
-            Ok(file) => file.try_lock_shared().is_ok(),
-            Err(error) => error.kind() == io::ErrorKind::NotFound,
-        })
+        self.lock_path(owner).is_some_and(|path| File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok()))
     }
 
     fn lock_path(&self, Owner(id): Owner) -> Option<PathBuf> {
-        self.store.as_ref().map(|store| file::beside(store, &format!("-owner-{id}")))
+        self.store.as_ref().map(|store| file::beside(store, &format!("-owner-{id:016x}")))
     }
 }
 
@@ -104,8 +112,8 @@ impl Owner {
         Ok(tx.run("UPDATE owners SET renewals = renewals + 1 WHERE id = ?", [self])? == 1)
     }
 
-    pub(super) fn is_fenced(self, tx: &Tx<'_>) -> Outcome<bool> {
-        Ok(tx.one("SELECT 1 FROM owners WHERE id = ?", [self], |_| Ok(()))?.is_none())
+    pub(super) fn is_fenced(self, connection: &Connection) -> Outcome<bool> {
+        Ok(connection.one("SELECT 1 FROM owners WHERE id = ?", [self], |_| Ok(()))?.is_none())
     }
 }
 

@@ -1,3 +1,4 @@
+use std::cell::RefCell;
 use std::ops::Deref;
 
 use jiff::Timestamp;
@@ -11,6 +12,16 @@ pub(crate) struct Tx<'a> {
     pub(super) connection: &'a Connection,
     /// The store's clock, read once the lock was held.
     pub(crate) now: Timestamp,
+    pub(super) chores: RefCell<Vec<Chore>>,
+}
+
+type Chore = Box<dyn FnOnce(&Connection)>;
+
+impl Tx<'_> {
+    /// Has `chore` done once the transaction has ended, committed or not, and before its callers hear.
+    pub(super) fn afterwards(&self, chore: impl FnOnce(&Connection) + 'static) {
+        self.chores.borrow_mut().push(Box::new(chore));
+    }
 }
 
 impl Deref for Tx<'_> {

@@ -1,5 +1,6 @@
 //! Group commit: the jobs that queue up during one `fsync` share the next.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
@@ -115,7 +116,7 @@ fn begin(connection: &Connection) -> Outcome<()> {
 
 /// Runs jobs from the front of `queue` in the open transaction, ends it, and answers them.
 fn commit_group(connection: &Connection, settings: &StoreBuilder, queue: &mut VecDeque<Queued>) {
-    let (tx, started) = (Tx { connection, now: settings.clock.now() }, Instant::now());
+    let (tx, started) = (Tx { connection, now: settings.clock.now(), chores: RefCell::default() }, Instant::now());
     let mut done = Vec::new();
     let mut fate = Ok(());
     while let Some((_, mut job)) = queue.pop_front() {
@@ -140,6 +141,7 @@ fn commit_group(connection: &Connection, settings: &StoreBuilder, queue: &mut Ve
     if !connection.is_autocommit() {
         drop(connection.run("ROLLBACK", []));
     }
+    tx.chores.take().into_iter().for_each(|chore| chore(connection));
     for (job, own) in done {
         job.reply(fate.clone().and(own));
     }

@@ -13,6 +13,7 @@ pub fn tool_context(context: Value, token: CancellationToken) -> ToolContext {
     ToolContext::new(CallSite {
         run_id: "test".into(),
         key: CallKey { step: 1, position: 0 },
+        caller: None,
         context: Arc::new(context),
         deadline: Deadline::after(Timeouts::default().get(Bound::ToolExecution)),
         token,

@@ -22,6 +22,8 @@ struct Shared {
 pub(crate) struct CallSite {
     pub(crate) run_id: Arc<str>,
     pub(crate) key: CallKey,
+    /// The tool call that the run is, if it is a sub-agent's.
+    pub(crate) caller: Option<ToolContext>,
     pub(crate) context: Arc<Value>,
     pub(crate) deadline: Deadline,
     pub(crate) token: CancellationToken,

@@ -47,8 +47,7 @@ async fn an_owner_whose_lease_was_taken_commits_nothing() {
     let (stale, fresh) = (shop.open().await, shop.open().await);
     let run = tokio::spawn(shop.agent(&stale, shop.slow_refund()).build().unwrap().start("go").id("r").into_future());
     shop.refunds_started(1).await;
-    // Without its lock file, the store's first owner counts as dead.
-    std::fs::remove_file(shop.path().with_extension("db-owner-1")).unwrap();
+    shop.free_locks();
     suspended(shop.agent(&fresh, shop.refund()).build().unwrap().resume("r").outcome().await);
     let records = async || log_of(&fresh.run("r").await.unwrap().unwrap()).records().len();
     let before = records().await;

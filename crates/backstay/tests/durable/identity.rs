@@ -9,7 +9,7 @@ use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Budget, ErrorCode, ToolError, ToolErrorPolicy, tool};
 use serde_json::{Value, json};
 
-use crate::shop::{Shop, status, suspended, until};
+use crate::shop::{Shop, status, until};
 
 #[tokio::test]
 async fn a_finished_run_gives_its_stored_outcome_and_fires_no_hook() {
@@ -127,21 +127,4 @@ async fn runs_are_listed_followed_and_pruned() {
     shop.advance(3601);
     assert_eq!(store.prune_runs(Duration::from_secs(3600)).await.unwrap(), 2);
     assert_eq!(list(json!({})).await, ["prompt b"]);
-}
-
-#[tokio::test]
-async fn a_sub_agents_run_is_pruned_with_its_outer_run_and_no_sooner() {
-    let shop = Shop::new();
-    let store = shop.open().await;
-    let clerk = shop.agent(&store, shop.refund()).build().unwrap().as_tool("clerk").unwrap();
-    let calls = [Reply::tool_call("clerk", json!({"prompt": "refund 7"})), Reply::tool_call("refund", json!({}))];
-    let boss = ScriptedModel::new(calls).client().agent("m").name("boss").store(store.clone());
-    suspended(
-        boss.tools([clerk, shop.refund().requires_approval()]).build().unwrap().start("go").id("r").outcome().await,
-    );
-    shop.advance(60);
-    assert_eq!(store.prune_runs(Duration::ZERO).await.unwrap(), 0);
-    store.cancel("r").await.unwrap();
-    shop.advance(60);
-    assert_eq!(store.prune_runs(Duration::ZERO).await.unwrap(), 2);
 }

@@ -7,5 +7,7 @@ mod decisions;
 mod deploys;
 mod identity;
 mod limits;
+mod owners;
+mod pruning;
 mod secrets;
 mod shop;

@@ -45,6 +45,19 @@ impl Shop {
         self.folder.path().join("store.db")
     }
 
+    pub fn lock_files(&self) -> Vec<PathBuf> {
+        let files = self.folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+        files.filter(|path| path.to_string_lossy().contains("-owner-")).collect()
+    }
+
+    /// Leaves each owner's file unlocked, as the death of its process does.
+    pub fn free_locks(&self) {
+        for file in self.lock_files() {
+            std::fs::remove_file(&file).unwrap();
+            std::fs::File::create(file).unwrap();
+        }
+    }
+
     pub fn builder(&self) -> StoreBuilder {
         let skew = self.skew_secs.clone();
         let now = move || jiff::Timestamp::now() + jiff::SignedDuration::from_secs(skew.load(Ordering::SeqCst));

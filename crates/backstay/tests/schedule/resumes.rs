@@ -111,3 +111,39 @@ async fn a_later_fire_replaces_a_resumed_one() {
     assert_eq!(outline(&job).await, [(20, Cancelled, 1), (40, Succeeded, 1)]);
     assert_eq!(totals(&job).await, [2, 1, 0, 1]);
 }
+
+#[test]
+fn a_fire_resumed_with_no_scheduler_is_left_to_recovery_when_its_job_is_removed() {
+    let (folder, refunds) = (tempfile::tempdir().unwrap(), Seen::new());
+    let model = ScriptedModel::new([Reply::status(401), call_refund(), Reply::text("done")]);
+    let agent = |rig: &Rig| clerk(&model, rig.store()).tool(refund(&refunds, 0).requires_approval()).build().unwrap();
+    Process::start(folder.path(), 0)
+        .run(async |rig| agent(rig).at(at(1)).name("ops@night").invoke("Go.").await.unwrap().wait().await);
+    Process::start(folder.path(), 100).run(async |rig| {
+        assert_eq!(agent(rig).resume(id(1)).await.unwrap_err().code, ErrorCode::Waiting);
+        rig.store().remove_job("ops@night").await.unwrap();
+        approve(rig.store(), &id(1)).await;
+        assert_eq!(rig.store().recover([agent(rig)]).await.unwrap(), [id(1)]);
+        pass(1).await;
+    });
+    assert_eq!(refunds.all().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_whose_look_up_fails_leaves_the_fire_as_it_was() {
+    for (attempts, statuses) in [(1, [Failed]), (2, [Succeeded])] {
+        let (rig, told) = (Rig::new(), Seen::new());
+        let agent = clerk(&ScriptedModel::new([Reply::status(503), Reply::text("done")]), rig.store());
+        let retry = Retry::builder().max_attempts(attempts).base(secs(100)).build().unwrap();
+        let job = agent.clone().build().unwrap().at(at(1)).name("ops@night").retry(retry);
+        let _job = job.on_error(told.callback()).on_success(told.callback()).invoke("Go.").await.unwrap();
+        pass(5).await;
+        let vault = |_| async {
+            pass(3).await;
+            Err::<&str, _>(std::io::Error::other("the vault is down"))
+        };
+        agent.private_data_from("token", vault).build().unwrap().resume(id(1)).await.unwrap_err();
+        pass(200).await;
+        assert_eq!(told.all().iter().map(|it| it.status).collect::<Vec<_>>(), statuses);
+    }
+}

@@ -153,12 +153,13 @@ impl Process {
         self.runtime.block_on(work(&self.rig))
     }
 
-    /// Runs no destructor, so it says no goodbye to the store. Its locks outlive it here, so their files must go.
+    /// Runs no destructor, so it says no goodbye to the store. Its locks outlive it here, so their files are replaced.
     pub fn kill(self) {
         let files = self.rig.store().path().unwrap().parent().unwrap().read_dir().unwrap().map(|it| it.unwrap().path());
-        files
-            .filter(|path| path.to_string_lossy().contains("-owner-"))
-            .for_each(|it| std::fs::remove_file(it).unwrap());
+        for file in files.filter(|path| path.to_string_lossy().contains("-owner-")).collect::<Vec<_>>() {
+            std::fs::remove_file(&file).unwrap();
+            std::fs::File::create(file).unwrap();
+        }
         std::mem::forget(self);
     }
 }

@@ -74,10 +74,9 @@ async fn format_1_continues_its_runs_and_its_conversation() {
     assert_eq!(desk.resume("failed").await.unwrap().output_text, "3 messages");
     assert_eq!(desk.conversation("chat").prompt("Hello.").await.unwrap(), "5 messages");
 
-    let mut recovered = store.recover([desk.clone()]).await.unwrap();
-    recovered.sort();
-    assert_eq!(recovered, ["in-a-model-call", "in-a-tool"]);
-    sleep(Duration::from_secs(1)).await;
+    // A copy has no lock files, so its owner must be watched for a lease.
+    assert!(store.recover([desk.clone()]).await.unwrap().is_empty());
+    sleep(Duration::from_secs(16)).await;
     for (id, reason, decision) in [
         ("waiting", WaitReason::Approval, Decision::Approve),
         ("in-a-tool", WaitReason::UnknownOutcome, Decision::Supply { result: json!("shipped") }),
@@ -105,7 +104,7 @@ async fn format_1_continues_its_waiting_fire() {
     let run = &history[1].fire_id;
     let pending = store.run(run).await.unwrap().unwrap().pending();
     store.decide(run, &pending[0].id, Decision::Approve, "ada").await.unwrap();
-    sleep(Duration::from_secs(2)).await;
+    sleep(Duration::from_secs(17)).await;
     assert_eq!(job.history(2).await.unwrap()[1].output_text(), Some("One refunded."));
 }
 
@@ -115,6 +114,7 @@ async fn recovery_forgets_a_run_whose_process_died_before_committing_its_input()
     let undo_commits = "DELETE FROM run_records WHERE run = (SELECT key FROM runs WHERE id = 'in-a-tool')";
     rusqlite::Connection::open(folder.path().join("store.db")).unwrap().execute(undo_commits, []).unwrap();
     store.recover([]).await.unwrap();
+    sleep(Duration::from_secs(16)).await;
     assert!(store.run_summary("in-a-tool").await.unwrap().is_none());
     assert!(store.run_summary("in-a-model-call").await.unwrap().is_some());
 }

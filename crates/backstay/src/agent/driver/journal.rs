@@ -50,8 +50,8 @@ pub(crate) struct Claim<'a> {
     pub(crate) reopens: bool,
     /// A job, a batch or an outer run continues it after a restart, so recovery leaves it alone.
     pub(crate) managed: bool,
-    /// It is a tool call in flight, which a shutdown lets finish.
-    pub(crate) nested: bool,
+    /// The ids of the runs that it is a tool call of, innermost first. A shutdown lets such a call finish.
+    pub(crate) outer_runs: Vec<&'a str>,
     /// Ends the wait for another owner. The journal fires it when another process cancels the run.
     pub(crate) token: &'a CancellationToken,
     pub(crate) deadline: Deadline,

@@ -47,6 +47,7 @@ impl Executor {
             let context = ToolContext::new(CallSite {
                 run_id: Arc::clone(&this.0.run_id),
                 key,
+                caller: this.0.caller.clone(),
                 context: Arc::clone(&this.0.context),
                 deadline: this.0.deadline.earlier(Deadline::after(bound)),
                 token,

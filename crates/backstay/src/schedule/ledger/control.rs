@@ -57,10 +57,6 @@ pub(in crate::schedule) fn register(
 /// Deletes a job with its history.
 pub(in crate::schedule) fn remove(tx: &Tx<'_>, id: JobId) -> Outcome<()> {
     delete_with_runs(tx, "DELETE FROM past_fires WHERE job = ?", [id])?;
-    tx.run(
-        "UPDATE runs SET managed = 0 WHERE id IN (SELECT record ->> 'fire_id' FROM open_fires WHERE job = ?)",
-        [id],
-    )?;
     delete_with_runs(tx, "DELETE FROM open_fires WHERE job = ?", [id])?;
     tx.run("DELETE FROM jobs WHERE id = ?", [id]).map(drop)
 }

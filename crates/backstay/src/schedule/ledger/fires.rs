@@ -173,9 +173,14 @@ pub(super) fn replace_all(tx: &Tx<'_>, fires: &mut Vec<OpenFire>) -> Outcome<Vec
     pending.map(|fire| fire.withdraw(tx, "a later fire replaced it")).collect()
 }
 
-/// Runs a `DELETE` of fires, and deletes those of their runs that are finished.
+/// Runs a `DELETE` of fires, and deletes those of their runs that are finished. The rest are left to recovery.
 pub(super) fn delete_with_runs(tx: &Tx<'_>, delete: &str, params: impl Params) -> Outcome<()> {
     let runs: Vec<String> =
         tx.all(&format!("{delete} RETURNING record ->> 'fire_id'"), params, |row| Ok(row.get(0)?))?;
-    runs.iter().try_for_each(|id| delete_run(tx, id).map(drop))
+    for id in runs {
+        if delete_run(tx, &id)? == 0 {
+            tx.run("UPDATE runs SET managed = 0, reopened = 0 WHERE id = ?", [id])?;
+        }
+    }
+    Ok(())
 }

@@ -21,7 +21,7 @@ impl Durability for Store {
         Box::pin(async move {
             loop {
                 let left = self.active().left.notified();
-                if self.active().draining.is_cancelled() && !claim.nested {
+                if self.active().draining.is_cancelled() && claim.outer_runs.is_empty() {
                     return Err(shut_down());
                 }
                 if let Some(opened) = self.try_claim(&claim).await? {
@@ -79,7 +79,7 @@ impl Store {
         let Some(seat) = self.active().seat(claim.run_id, claim.token) else { return Ok(None) };
         let lease = self.lease().await?;
         // Made before the write, so that the claim is released even if this future is dropped.
-        let mut journal = Owned::new(self.clone(), lease.clone(), seat, claim.nested);
+        let mut journal = Owned::new(self.clone(), lease.clone(), seat, !claim.outer_runs.is_empty());
         let request = Request {
             id: claim.run_id.to_owned(),
             agent: claim.agent.to_owned(),
@@ -87,11 +87,12 @@ impl Store {
             must_exist: claim.must_exist,
             reopens: claim.reopens,
             managed: claim.managed,
-            nested: claim.nested,
+            outer_runs: claim.outer_runs.iter().map(|&id| id.to_owned()).collect(),
             lease,
         };
         let granted = self.write(move |tx| request.grant(tx)).await?;
-        journal.claimed(granted.as_ref().and_then(|granted| granted.owned));
+        journal
+            .claimed(granted.as_ref().and_then(|granted| granted.owned), granted.as_ref().is_some_and(|it| it.reopens));
         let Some(Granted { records, earlier_turns, .. }) = granted else { return Ok(None) };
         self.watch_for_cancellations();
         let log = RunLog::replay(conversation::history(&earlier_turns)?, records.records()?);
@@ -106,13 +107,15 @@ struct Request {
     must_exist: bool,
     reopens: bool,
     managed: bool,
-    nested: bool,
+    outer_runs: Vec<String>,
     lease: Lease,
 }
 
 struct Granted {
     /// The run's key. A run at rest is only read, and gets no owner.
     owned: Option<i64>,
+    /// It had failed, and the claim is not that of what manages it.
+    reopens: bool,
     records: Journaled,
     earlier_turns: Vec<Journaled>,
 }
@@ -150,11 +153,11 @@ impl Request {
             earlier_turns = conversation::turns_before(tx, &self.agent, conversation, head.key)?;
         }
         if takes_over {
-            let sql = "UPDATE runs SET owner = ?, status = ?, error = NULL, reopened = reopened OR managed AND ? \
-                       WHERE key = ?";
-            tx.run(sql, (self.lease.owner(), StoredStatus::Running, has_failed && !self.managed, head.key))?;
+            let sql = "UPDATE runs SET owner = ?, status = ?, error = NULL WHERE key = ?";
+            tx.run(sql, (self.lease.owner(), StoredStatus::Running, head.key))?;
         }
-        Ok(Some(Granted { owned: takes_over.then_some(head.key), records, earlier_turns }))
+        let reopens = has_failed && !self.managed;
+        Ok(Some(Granted { owned: takes_over.then_some(head.key), reopens, records, earlier_turns }))
     }
 
     fn create(&self, tx: &Tx<'_>) -> Outcome<Option<Granted>> {
@@ -168,14 +171,15 @@ impl Request {
             }
             earlier_turns = conversation::turns_before(tx, &self.agent, conversation, i64::MAX)?;
         }
-        let sql = "INSERT INTO runs (id, agent, conversation, status, owner, managed, nested, created_at, updated_at) \
-                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)";
-        let (status, owner) = (StoredStatus::Running, self.lease.owner());
-        tx.run(
-            sql,
-            (&self.id, &self.agent, &self.conversation, status, owner, self.managed, self.nested, Micros(tx.now)),
-        )?;
-        Ok(Some(Granted { owned: Some(tx.last_insert_rowid()), records: Journaled::default(), earlier_turns }))
+        // An agent between this one and the outermost may have no store, or another.
+        let outer = self.outer_runs.iter().find_map(|id| Head::find(tx, id).transpose()).transpose()?.map(|it| it.key);
+        let sql = "INSERT INTO runs (id, agent, conversation, status, owner, managed, nested, outer_run, created_at, \
+                   updated_at) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9)";
+        let Self { id, agent, conversation, managed, .. } = self;
+        let (status, owner, nested) = (StoredStatus::Running, self.lease.owner(), !self.outer_runs.is_empty());
+        tx.run(sql, (id, agent, conversation, status, owner, managed, nested, outer, Micros(tx.now)))?;
+        let owned = Some(tx.last_insert_rowid());
+        Ok(Some(Granted { owned, reopens: false, records: Journaled::default(), earlier_turns }))
     }
 
     /// Makes way for a new turn, unless the latest is still being driven.

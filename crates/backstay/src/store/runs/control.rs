@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::rows::{Head, delete_run, has_outer_run};
+use super::rows::{Head, delete_run};
 use crate::agent::Decision;
 use crate::error::{Error, Result};
-use crate::store::{Micros, Sql, Store};
+use crate::store::{Micros, Outcome, Sql, Store};
 
 pub(super) const CANCELLED: &str = "cancelled through the store";
 
@@ -62,24 +62,25 @@ impl Store {
     /// all of them have, a sub-agent's run with its outer run, and a fire's only once its job is done with it. The
     /// id of a deleted run is free again, so running it again repeats its work.
     pub async fn prune_runs(&self, age: Duration) -> Result<usize> {
-        const OLD: &str = "SELECT key, id, nested FROM runs AS run WHERE key > ?2 AND created_at < ?1 AND updated_at < ?1 \
+        // A conversation's latest turn speaks for all, since no earlier one can change.
+        const NEXT: &str = "SELECT key, CASE WHEN updated_at < ?1 AND status NOT IN ('running', 'waiting') \
+            AND NOT EXISTS (SELECT 1 FROM runs WHERE key = run.outer_run) \
             AND id NOT IN (SELECT record ->> 'fire_id' FROM open_fires UNION ALL SELECT fire_id FROM reopened_fires) \
-            AND status NOT IN ('running', 'waiting') AND NOT EXISTS (SELECT 1 FROM runs AS turn \
-                WHERE turn.agent = run.agent AND turn.conversation = run.conversation \
-                AND (turn.updated_at >= ?1 OR turn.status IN ('running', 'waiting'))) ORDER BY key LIMIT 500";
+            AND (conversation IS NULL OR (SELECT updated_at < ?1 AND status NOT IN ('running', 'waiting') \
+                FROM runs INDEXED BY runs_by_conversation WHERE agent = run.agent AND conversation = run.conversation \
+                ORDER BY key DESC LIMIT 1)) \
+            THEN id END FROM runs AS run WHERE key > ?2 ORDER BY key LIMIT 500";
         let before = Micros(self.clock().now().checked_sub(age).unwrap_or(jiff::Timestamp::MIN));
         let (mut after, mut deleted) = (0, 0);
-        // In small transactions, so that running work keeps committing.
+        // Each transaction looks at few runs, so that running work keeps committing.
         loop {
+            let roster = self.roster();
             let batch = self.write(move |tx| {
-                let old: Vec<(i64, String, bool)> = tx.all(OLD, (before, after), |row| Ok(row.try_into()?))?;
-                let mut count = 0;
-                for (_, id, is_nested) in &old {
-                    if !(*is_nested && has_outer_run(tx, id)?) {
-                        count += delete_run(tx, id)?;
-                    }
-                }
-                Ok(old.last().map(|&(key, ..)| (key, count)))
+                roster.fence_lapsed(tx, None)?;
+                let seen: Vec<(i64, Option<String>)> = tx.all(NEXT, (before, after), |row| Ok(row.try_into()?))?;
+                let old = seen.iter().filter_map(|(_, id)| id.as_deref());
+                let count: usize = old.map(|id| delete_run(tx, id)).sum::<Outcome<_>>()?;
+                Ok(seen.last().map(|&(key, _)| (key, count)))
             });
             let Some((last, count)) = batch.await? else { return Ok(deleted) };
             (after, deleted) = (last, deleted + count);

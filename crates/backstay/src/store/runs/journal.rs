@@ -18,16 +18,18 @@ pub(super) struct Owned {
     nested: bool,
     key: Option<i64>,
     needs_release: AtomicBool,
+    /// The next commit resumes a failed run, which is news for what manages it.
+    reopens: AtomicBool,
 }
 
 impl Owned {
     pub(super) fn new(store: Store, lease: Lease, seat: Seat, nested: bool) -> Self {
-        Self { store, lease, seat, nested, key: None, needs_release: AtomicBool::new(true) }
+        Self { store, lease, seat, nested, key: None, needs_release: true.into(), reopens: false.into() }
     }
 
     /// Takes the outcome of the claim: the run's key, or none if it is not to be driven.
-    pub(super) fn claimed(&mut self, key: Option<i64>) {
-        (self.key, self.needs_release) = (key, key.is_some().into());
+    pub(super) fn claimed(&mut self, key: Option<i64>, reopens: bool) {
+        (self.key, self.needs_release, self.reopens) = (key, key.is_some().into(), reopens.into());
     }
 }
 
@@ -37,12 +39,16 @@ impl Journal for Owned {
             let (commit, lease) = (Commit::of(log, from)?, self.lease.clone());
             let key = self.key.ok_or_else(Lease::lost_error)?;
             let rests = commit.status != StoredStatus::Running;
+            let reopens = self.reopens.swap(false, Ordering::Relaxed);
             let write = move |tx: &Tx<'_>| {
                 lease.check(tx)?;
                 let mine = "SELECT cancel_asked FROM runs WHERE key = ? AND owner = ?";
                 let cancel_asked: Option<bool> = tx.one(mine, (key, lease.owner()), |row| Ok(row.get(0)?))?;
                 let cancel_asked = cancel_asked.ok_or_else(Lease::lost_error)?;
                 commit.write(tx, key, rests)?;
+                if reopens {
+                    tx.run("UPDATE runs SET reopened = managed WHERE key = ?", [key])?;
+                }
                 if cancel_asked {
                     // The run saw only its token fire. Its summary says why.
                     let sql = "UPDATE runs SET error = json_set(error, '$.message', ?) WHERE key = ? AND status = ?";

@@ -168,24 +168,21 @@ fn delete(tx: &Tx<'_>, key: i64) -> Outcome<()> {
     tx.run("DELETE FROM runs WHERE key = ?", [key]).map(drop)
 }
 
-/// Deletes the run of this id if it is finished, with the runs of its sub-agents, and gives their number.
+/// Deletes the run of this id with the runs of its sub-agents, and gives their number. It deletes none if the run is
+/// unfinished, or while one of the others has an owner that is not fenced.
 pub(crate) fn delete_run(tx: &Tx<'_>, id: &str) -> Outcome<usize> {
     let Some(head) = Head::find(tx, id)?.filter(|head| head.status.is_finished()) else { return Ok(0) };
-    // A sub-agent's id is its call's idempotency key, `ID:STEP:POSITION`, and `;` sorts right after `:`.
-    let nested = "SELECT key FROM runs WHERE id > ?1 || ':' AND id < ?1 || ';' AND nested AND owner IS NULL \
-                  AND substr(id, length(?1) + 1) GLOB ':[0-9]*:[0-9]*'";
-    let keys = [tx.all(nested, [id], |row| Ok(row.get(0)?))?, vec![head.key]].concat();
+    let inner = "SELECT key, EXISTS (SELECT 1 FROM owners WHERE id = owner) FROM runs WHERE outer_run = ?";
+    let (mut keys, mut next) = (vec![head.key], 0);
+    while let Some(&outer) = keys.get(next) {
+        for (key, is_driven) in tx.all(inner, [outer], |row| Ok(<(i64, bool)>::try_from(row)?))? {
+            if is_driven {
+                return Ok(0);
+            }
+            keys.push(key);
+        }
+        next += 1;
+    }
     keys.iter().try_for_each(|&key| delete(tx, key))?;
     Ok(keys.len())
-}
-
-/// Whether the store has a run that this sub-agent's run is part of.
-pub(super) fn has_outer_run(tx: &Tx<'_>, mut id: &str) -> Outcome<bool> {
-    while let Some(outer) = id.rsplitn(3, ':').nth(2) {
-        if Head::find(tx, outer)?.is_some() {
-            return Ok(true);
-        }
-        id = outer;
-    }
-    Ok(false)
 }
