@@ -91,9 +91,13 @@ pub(crate) struct Shelf {
 impl Shelf {
     pub(crate) async fn put(&self, value: &impl Serialize) -> Result<Key> {
         let key = Key::new();
+        self.overwrite(key, value).await.map(|()| key)
+    }
+
+    /// Only for an object's equal with a secret removed.
+    pub(crate) async fn overwrite(&self, key: Key, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_vec(value).map_err(|error| self.fault("written", key, &error))?;
-        self.store.put(&self.path(key), json.into()).await.map_err(|error| self.fault("written", key, &error))?;
-        Ok(key)
+        self.store.put(&self.path(key), json.into()).await.map(drop).map_err(|error| self.fault("written", key, &error))
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, key: Key) -> Result<T> {

@@ -74,6 +74,10 @@ impl RunActivities {
         let question = if let Work::Start(key) = task.work { Some(shelf.get::<Question>(key).await?) } else { None };
         let (executor, mut records) = match self.executor(task, &log, question.as_ref(), token).await {
             Ok((executor, looked_up)) => {
+                let goes_on = matches!(task.work, Work::Resume | Work::Reopen);
+                if goes_on && task.position.seal_decisions(&shelf, &log, &executor).await? {
+                    self.logs.forget(&task.run.id);
+                }
                 let records = act(&executor, looked_up, task.work, &log, question.as_ref(), pulse).await;
                 (Some(executor), records)
             }

@@ -1,7 +1,7 @@
-//! A run's log as objects that never change, in an order that only its workflow decides.
+//! A run's log as objects whose meaning never changes, in an order that only its workflow decides.
 
 use backstay::Result;
-use backstay::agent::driver::{Entry, Record, RunLog};
+use backstay::agent::driver::{Entry, Executor, Record, RunLog};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,22 @@ impl Position {
         }
         backwards.reverse();
         Ok(backwards)
+    }
+
+    /// Takes out of the objects any secret that a person typed into a decision, and says whether there was one.
+    pub(super) async fn seal_decisions(&self, shelf: &Shelf, log: &RunLog, executor: &Executor) -> Result<bool> {
+        if log.records().iter().all(|record| executor.sealed(record).is_none()) {
+            return Ok(false);
+        }
+        for line in self.lines(shelf, 0).await? {
+            let Line::Commit(key) = line else { continue };
+            let Commit { after, records } = shelf.get(key).await?;
+            // A decision is committed alone.
+            if let Some(sealed) = records.first().and_then(|record| executor.sealed(record)) {
+                shelf.overwrite(key, &Commit { after, records: vec![sealed] }).await?;
+            }
+        }
+        Ok(true)
     }
 
     pub(super) async fn load(&self, shelf: &Shelf) -> Result<RunLog> {

@@ -50,7 +50,8 @@ impl Executor {
         serde_json::from_value(sealed.open(&self.0.secrets)?).ok()
     }
 
-    fn sealed(&self, record: &Record) -> Option<Record> {
+    /// `record` without the secrets in its decision, if that held any.
+    pub fn sealed(&self, record: &Record) -> Option<Record> {
         let written = record.body.decision.as_deref().filter(|_| record.body.whole.is_none())?;
         let (secrets, mut clean) = (&self.0.secrets, written.clone());
         let held_a_secret = match &mut clean {
