@@ -1,7 +1,6 @@
 //! Secrets that a person types into a decision, in a process that does not know them.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Agent, Decision, Store, Tool, ToolError, tool};
@@ -28,12 +27,11 @@ async fn decide(store: &Store, agent: &Agent, decision: Decision) {
     store.decide("r", &pending.id, decision, "on-call").await.unwrap();
 }
 
-/// Reads the file as a backup would find it, free space included.
-async fn assert_gone(shop: &Shop, store: Store) {
-    store.shutdown(Duration::ZERO).await.unwrap();
-    let database = rusqlite::Connection::open(shop.path()).unwrap();
-    database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
-    let file = String::from_utf8_lossy(&std::fs::read(shop.path()).unwrap()).into_owned();
+/// Reads the open store's files, free space included. Closing a file would drop this process's locks on it.
+async fn assert_gone(shop: &Shop, _open: Store) {
+    let wal = shop.path().with_extension("db-wal");
+    let read = tokio::process::Command::new("cat").args([shop.path(), wal]).output().await.unwrap();
+    let file = String::from_utf8_lossy(&read.stdout);
     assert!(file.contains("on-call") && !file.contains(TOKEN));
 }
 

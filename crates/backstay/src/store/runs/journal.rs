@@ -1,8 +1,10 @@
 //! The journal of a run that this process owns.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use rusqlite::Connection;
 
 use super::StoredStatus;
 use super::active::Seat;
@@ -81,6 +83,7 @@ impl Journal for Owned {
                 tx.pragma_update(None, "secure_delete", true)?;
                 let overwritten = tx.run(sql, (key, number, record));
                 tx.pragma_update(None, "secure_delete", false)?;
+                tx.afterwards(empty_the_wal);
                 overwritten.map(drop)
             };
             self.store.write(write).await
@@ -98,6 +101,17 @@ impl Journal for Owned {
                 () = self.store.active().halted.cancelled() => shut_down(),
             }
         })
+    }
+}
+
+/// The write-ahead log keeps old pages until it is emptied, which has to wait for readers. If they outlast these tries,
+/// it is emptied when the last process closes the store.
+fn empty_the_wal(connection: &Connection) {
+    for _ in 0..50 {
+        match connection.one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| Ok(row.get::<_, bool>("busy")?)) {
+            Ok(Some(false)) => return,
+            _ => std::thread::sleep(Duration::from_millis(10)),
+        }
     }
 }
 
