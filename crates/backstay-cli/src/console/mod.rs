@@ -1,6 +1,6 @@
 //! All that the command prints. Results go to standard output, and progress and errors to standard error.
 
-mod progress;
+pub mod progress;
 mod question;
 mod run;
 mod table;

@@ -12,25 +12,10 @@ use crate::failure::Outcome;
 impl Console {
     /// Shows a retry, a wait, a failover or a breaker's change.
     pub fn call_event(&self, event: &CallEvent) {
-        match event {
-            CallEvent::Retry { attempt, wait, error, .. } => {
-                self.warn(&format!("↻ {}; attempt {attempt} in {}", brief(error), elapsed(*wait)));
-            }
-            CallEvent::Failover { from, to, error, .. } => {
-                self.warn(&format!("↪ {} failed with {}; asking {}", name(from), brief(error), name(to)));
-            }
-            CallEvent::Wait { origin, reason, wait, .. } => {
-                let reason = if *reason == Holdup::Paused { "it asked for a pause" } else { "a rate limit is reached" };
-                let time = wait.map(|wait| format!(" {}", elapsed(wait))).unwrap_or_default();
-                self.note(&format!("… waiting{time} for {}: {reason}", name(origin)));
-            }
-            CallEvent::Breaker { origin, state: BreakerState::Open, .. } => {
-                self.warn(&format!("! {} keeps failing, and is skipped while a fallback is left", name(origin)));
-            }
-            CallEvent::Breaker { origin, state: BreakerState::Closed, .. } => {
-                self.note(&format!("✓ {} answers again", name(origin)));
-            }
-            _ => {}
+        match incident(event) {
+            Some(line) if is_trouble(event) => self.warn(&line),
+            Some(line) => self.note(&line),
+            None => {}
         }
     }
 
@@ -50,6 +35,36 @@ impl Console {
     pub(super) fn restarted(&self) {
         self.aside("(the text above was cut off; the answer starts over)\n");
     }
+}
+
+/// The line for a retry, a wait, a failover or a breaker's change.
+pub fn incident(event: &CallEvent) -> Option<String> {
+    Some(match event {
+        CallEvent::Retry { attempt, wait, error, .. } => {
+            format!("↻ {}; attempt {attempt} in {}", brief(error), elapsed(*wait))
+        }
+        CallEvent::Failover { from, to, error, .. } => {
+            format!("↪ {} failed with {}; asking {}", name(from), brief(error), name(to))
+        }
+        CallEvent::Wait { origin, reason, wait, .. } => {
+            let reason = if *reason == Holdup::Paused { "it asked for a pause" } else { "a rate limit is reached" };
+            let time = wait.map(|wait| format!(" {}", elapsed(wait))).unwrap_or_default();
+            format!("… waiting{time} for {}: {reason}", name(origin))
+        }
+        CallEvent::Breaker { origin, state: BreakerState::Open, .. } => {
+            format!("! {} keeps failing, and is skipped while a fallback is left", name(origin))
+        }
+        CallEvent::Breaker { origin, state: BreakerState::Closed, .. } => format!("✓ {} answers again", name(origin)),
+        _ => return None,
+    })
+}
+
+/// Whether the event tells of a failure.
+pub fn is_trouble(event: &CallEvent) -> bool {
+    matches!(
+        event,
+        CallEvent::Retry { .. } | CallEvent::Failover { .. } | CallEvent::Breaker { state: BreakerState::Open, .. }
+    )
 }
 
 fn name(origin: &Origin) -> String {

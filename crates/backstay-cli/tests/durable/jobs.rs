@@ -4,7 +4,7 @@ use backstay::testing::{Loopback, Reply};
 use serde_json::{Value, json};
 
 use crate::serve::*;
-use crate::support::{Project, agent_on, assert_contains, finish};
+use crate::support::{Project, agent_on, assert_contains, finish, shell_tool};
 
 const AGENT: &str = "[agents.a]\nprovider = 'scripted'\nmodel = 'm'\nscript = [{ text = 'Done.' }]";
 
@@ -103,6 +103,7 @@ async fn a_fire_that_waits_is_announced_and_goes_on_when_approved() {
     assert_eq!(ok(&project, &["jobs", "pause", "j"]).await["paused"], true);
     ok(&project, &["jobs", "trigger", "j"]).await;
     let record: Value = serde_json::from_str(&has_lines(&project, "on_waiting", 1).await[0]).unwrap();
+    assert_eq!([&record["pending"][0]["call"]["name"], &record["pending"][0]["reason"]], ["pay", "approval"]);
     assert_eq!(project.run(&["jobs", "trigger", "j", "--json"]).await.json(1)["record"]["status"], "skipped_overlap");
     let approved = project.run(&["runs", "approve", record["fire_id"].as_str().unwrap()]).await;
     assert_contains(&approved.stdout, &["The running `backstay serve` continues the run"]);
@@ -130,4 +131,24 @@ async fn only_serve_reads_the_whole_store_and_it_refuses_a_damaged_one() {
     let serve = project.command(&["serve", "--listen", "127.0.0.1:0", "--json"]).spawn().unwrap();
     assert_contains(finish(serve).await.json(1)["error"]["message"].as_str().unwrap(), &["corrupt"]);
     assert_eq!(std::fs::read(project.path(STORE)).unwrap(), bytes);
+}
+
+#[tokio::test]
+async fn a_success_does_not_hide_a_retry_or_a_call_of_unknown_outcome() {
+    let script = "script = [{ tool = 'pay', arguments = {}, faults = [503] }, { text = 'Paid.' }]";
+    let agent = format!("[agents.a]\nprovider = 'scripted'\nmodel = 'm'\ntools = ['pay']\n{script}\n");
+    let (tool, hook) = (shell_tool("pay", "kill -9 $$"), "on_success = ['sh', '-c', 'cat >> told']");
+    let project = Project::with_manifest(agent + &tool + &job("j", "at = 2020-01-01T00:00:00Z") + hook);
+    let serve = Serve::start(&project, &[]).await;
+    let told: Value = serde_json::from_str(&has_lines(&project, "told", 1).await[0]).unwrap();
+    assert_eq!([&told["status"], &told["unknown_outcomes"][0]["name"]], ["succeeded", "pay"]);
+    assert_contains(
+        &serve.stop().await,
+        &["↻ ProviderServerError", "has a call of pay that started and gave no answer"],
+    );
+    let shown = project.run(&["runs", "show", told["fire_id"].as_str().unwrap()]).await;
+    assert_contains(&shown.stdout, &["↻ ProviderServerError", "? pay"]);
+
+    assert_eq!(ok(&project, &["run", "a", "Pay."]).await["unknown_outcomes"][0]["name"], "pay");
+    assert_contains(&project.run(&["run", "a", "Pay.", "--quiet"]).await.stderr, &["A call of pay started"]);
 }

@@ -3,8 +3,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::SuspendedRun;
+use super::driver::untold;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Message, Usage};
+use crate::model::{Message, ResultStatus, ToolResult, Usage};
 
 /// A run that has its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,13 @@ pub struct AgentRun {
 }
 
 impl AgentRun {
+    /// The results of calls that gave no answer on the way, as at a time-out. The model was told that they may have
+    /// had their effect, and answered all the same, so look before you rely on what it says of them.
+    pub fn unknown_outcomes(&self) -> Vec<&ToolResult> {
+        let results = untold(&self.transcript).iter().flat_map(Message::tool_results);
+        results.filter(|result| result.status == ResultStatus::Unknown).collect()
+    }
+
     /// The validated answer as a `T`.
     pub fn object_as<T: DeserializeOwned>(&self) -> Result<T> {
         let invalid = |problem: &dyn std::fmt::Display| {

@@ -92,10 +92,10 @@ impl Meter {
             let spent = meter.spent();
             let message = match meter.0.budget {
                 Budget { tokens: Some(limit), .. } if spent.tokens >= limit => {
-                    format!("{} tokens are spent, of a budget of {limit}", spent.tokens)
+                    format!("{} tokens are spent, estimates included, of a budget of {limit}", spent.tokens)
                 }
                 Budget { usd: Some(limit), .. } if spent.usd >= limit => {
-                    format!("${:.4} is spent, of a budget of ${limit}", spent.usd)
+                    format!("${:.4} is spent, estimates included, of a budget of ${limit}", spent.usd)
                 }
                 _ => continue,
             };

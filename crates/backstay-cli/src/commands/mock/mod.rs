@@ -39,8 +39,8 @@ pub struct Args {
     /// Answer 429 with a hint above this rate
     #[arg(long, value_name = "N")]
     requests_per_minute: Option<NonZeroU32>,
-    /// The wait before each answer
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, conflicts_with = "script")]
+    /// The wait before each answer, in place of a script's own
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     delay: Option<Duration>,
     /// The wait before each word of a stream
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]

@@ -20,6 +20,7 @@ pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -
             "output_text": run.output_text,
             "steps": run.steps,
             "usage": run.usage_total,
+            "unknown_outcomes": run.unknown_outcomes(),
         });
         if let (Some(report), Some(object)) = (report.as_object_mut(), run.object) {
             report.insert("object".into(), object);
@@ -29,6 +30,9 @@ pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -
     match &run.object {
         Some(object) => console.json(object)?,
         None => console.line(if shown { "" } else { &run.output_text })?,
+    }
+    for result in run.unknown_outcomes() {
+        console.tell(&format!("A call of {} {}.", text::one_line(&result.name, 200), why(WaitReason::UnknownOutcome)));
     }
     let steps = text::count(run.steps.into(), "step");
     console.note(&format!("{steps} · {} · {}", text::spent(&run.usage_total), text::elapsed(took)));

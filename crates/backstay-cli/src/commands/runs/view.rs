@@ -11,6 +11,7 @@ use serde_json::json;
 use super::decide::Ruling;
 use crate::commands::run::report::choices;
 use crate::console::Console;
+use crate::console::progress::incident;
 use crate::console::text::{self, one_line};
 use crate::failure::Outcome;
 use crate::flags::AgentFlags;
@@ -59,6 +60,8 @@ pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
     let mut lines = vec![format!("{id} · {} · {} · {steps} · {spent}\n", summary.agent, status(summary))];
     lines.extend(AgentFlags::kept_by(run).map(|kept| format!("flags: {}\n", one_line(&kept.to_string(), 4 * WIDTH))));
     for record in log_of(run).records() {
+        let incidents = record.body.events.iter().filter_map(|timed| Some((timed.at, incident(&timed.event)?)));
+        lines.extend(incidents.map(|(at, line)| format!("{}  {line}", text::time(at))));
         lines.extend(happenings(record).iter().map(|line| format!("{}  {line}", text::time(record.at))));
     }
     lines.extend(answer.map(|answer| format!("\n{}", answer.output_text)));

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use backstay::schedule::{ForAgent, JobBuilder, RunRecord};
 use backstay::tool::Command;
-use backstay::{CancellationToken, Result};
+use backstay::{CancellationToken, Result, Store};
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::RwLock;
 
@@ -32,12 +33,15 @@ impl Hooks {
         job: JobBuilder<ForAgent>,
         spec: &JobSpec,
         variables: &Variables,
+        store: Option<&Store>,
     ) -> Result<JobBuilder<ForAgent>> {
         // Every failure is logged from the job's events. With no callback, the library would log it again.
         let mut job = job.on_error(|_| {});
         for (hook, command) in spec.commands(variables)? {
             let (hooks, runtime, limit) = (self.clone(), Handle::current(), spec.hook_timeout);
-            let call = move |record: &RunRecord| runtime.block_on(hooks.run(hook, &command, record, limit));
+            let store = store.cloned();
+            let call =
+                move |record: &RunRecord| runtime.block_on(hooks.run(hook, &command, record, store.as_ref(), limit));
             job = match hook {
                 Hook::Fire => job.on_fire(call),
                 Hook::Success => job.on_success(call),
@@ -55,10 +59,9 @@ impl Hooks {
         drop(self.running.write().await);
     }
 
-    async fn run(&self, hook: Hook, command: &Command, record: &RunRecord, limit: Duration) {
+    async fn run(&self, hook: Hook, command: &Command, record: &RunRecord, store: Option<&Store>, limit: Duration) {
         let _running = self.running.read().await;
-        let input = serde_json::json!(record);
-        let run = async { tokio::time::timeout(limit, command.run(&input)).await };
+        let run = tokio::time::timeout(limit, async { command.run(&input(hook, record, store).await).await });
         let problem = match self.halt.run_until_cancelled(run).await {
             Some(Ok(Ok(_))) => return,
             Some(Ok(Err(error))) => format!("failed: {error}"),
@@ -67,4 +70,18 @@ impl Hooks {
         };
         self.log.about(&record.fire_id, Level::Error, "hook_failed", &format!("{} {problem}", hook.key()));
     }
+}
+
+/// The record, with the calls that a person should hear of. A store that cannot be read must not hold a page back.
+async fn input(hook: Hook, record: &RunRecord, store: Option<&Store>) -> Value {
+    let mut input = json!(record);
+    if let (Hook::Waiting | Hook::Success, Some(store)) = (hook, store)
+        && let (Ok(Some(run)), Some(fields)) = (store.run(&record.fire_id).await, input.as_object_mut())
+    {
+        match run.answer() {
+            Some(answer) => fields.insert("unknown_outcomes".into(), json!(answer.unknown_outcomes())),
+            None => fields.insert("pending".into(), json!(run.pending())),
+        };
+    }
+    input
 }

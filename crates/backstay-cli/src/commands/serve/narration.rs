@@ -1,10 +1,14 @@
 //! The log's lines about fires and runs.
 
 use backstay::AgentEvent;
+use backstay::agent::WaitReason;
+use backstay::model::ResultStatus;
 use backstay::schedule::{JobEvent, RunRecord};
 
 use super::log::{Level, Log};
 use crate::commands::jobs::view::{detail, took};
+use crate::commands::run::report::why;
+use crate::console::progress::{incident, is_trouble};
 use crate::console::text;
 
 const WAITS: &str = "waits for a person; `backstay runs show` says why";
@@ -43,6 +47,20 @@ pub fn job_event(event: &JobEvent, log: &Log) {
             log.warn("lagged", format!("{missed} events are not logged; `backstay jobs history` has them"));
         }
         // The library warns of a failing store by itself, once for all jobs.
+        _ => {}
+    }
+}
+
+/// What goes wrong inside any run, though the run may yet succeed.
+pub fn trouble(run_id: &str, event: &AgentEvent, log: &Log) {
+    match event {
+        AgentEvent::Call { event } if is_trouble(event) => {
+            log.about(run_id, Level::Warn, "call_failed", &incident(event).unwrap_or_default());
+        }
+        AgentEvent::ToolFinished { result, .. } if result.status == ResultStatus::Unknown => {
+            let message = format!("has a call of {} that {}", result.name, why(WaitReason::UnknownOutcome));
+            log.about(run_id, Level::Warn, "unknown_outcome", &message);
+        }
         _ => {}
     }
 }

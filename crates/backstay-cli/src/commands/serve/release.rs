@@ -34,32 +34,35 @@ impl Release {
         let mut assembly = Assembly::new(manifest, &console, &variables).set(store, Assembly::with_store);
         let in_use = Arc::new(unused.clone().drop_guard());
         // A hook lives as long as the last clone of its agent.
-        let observed = |log: Option<Log>| {
-            let in_use = Arc::clone(&in_use);
+        let observed = |is_fire: bool| {
+            let (in_use, log) = (Arc::clone(&in_use), log.clone());
             move |builder: AgentBuilder| {
                 builder.on_event(move |run_id, event| {
                     let _ = &in_use;
-                    log.iter().for_each(|log| narration::run_event(run_id, event, log));
+                    narration::trouble(run_id, event, &log);
+                    if !is_fire {
+                        narration::run_event(run_id, event, &log);
+                    }
                 })
             }
         };
         let (mut agents, mut jobs) = (Vec::new(), Vec::new());
         let built = async {
             for (name, spec) in &manifest.agents {
-                let builder = assembly.builder_with(name, spec, observed(Some(log.clone()))).await?;
+                let builder = assembly.builder_with(name, spec, observed(false)).await?;
                 let builder = AgentFlags::honour(builder, spec, assembly.clients());
                 agents.push(builder.build().map_err(|error| in_section("agents", name, error))?);
             }
-            // The scheduler tells of fires, so their agents are silent.
-            let mut silent = HashMap::new();
+            // The scheduler tells how fires begin and end, so their agents do not.
+            let mut for_jobs = HashMap::new();
             for (name, job) in &manifest.jobs {
-                let agent = match silent.remove(&job.agent) {
+                let agent = match for_jobs.remove(&job.agent) {
                     Some(agent) => agent,
-                    None => assembly.agent_with(&job.agent, manifest.agent(&job.agent)?, observed(None)).await?,
+                    None => assembly.agent_with(&job.agent, manifest.agent(&job.agent)?, observed(true)).await?,
                 };
-                let builder = hooks.attach(job.builder(name, &agent), job, &variables);
+                let builder = hooks.attach(job.builder(name, &agent), job, &variables, store);
                 jobs.push((builder.map_err(|error| in_section("jobs", name, error))?, job.prompt.clone()));
-                silent.insert(&job.agent, agent);
+                for_jobs.insert(&job.agent, agent);
             }
             Ok(())
         }

@@ -38,6 +38,7 @@ pub(super) use local::drive;
 pub use log::RunLog;
 pub use machine::Machine;
 pub use record::{Body, Record, TimedEvent};
+pub(super) use untold::untold;
 
 use super::WaitReason;
 pub use super::launch::check_run_id;

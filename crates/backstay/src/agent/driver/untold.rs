@@ -4,7 +4,7 @@ use crate::call::Schema;
 use crate::model::{Digest, Message, ResultStatus, Role};
 
 /// What has followed the model's last answer. A reply that was paused or sent back for repair is none.
-pub(super) fn untold(messages: &[Message]) -> &[Message] {
+pub(in crate::agent) fn untold(messages: &[Message]) -> &[Message] {
     let is_answer = |[reply, next]: &[Message; 2]| {
         reply.role() == Role::Assistant
             && reply.tool_calls().next().is_none()
