@@ -74,7 +74,7 @@ impl RunActivities {
         let question = if let Work::Start(key) = task.work { Some(shelf.get::<Question>(key).await?) } else { None };
         let (executor, mut records) = match self.executor(task, &log, question.as_ref(), token).await {
             Ok((executor, looked_up)) => {
-                let goes_on = matches!(task.work, Work::Resume | Work::Reopen);
+                let goes_on = matches!(task.work, Work::Resume | Work::Reopen) && looked_up.is_ok();
                 if goes_on && task.position.seal_decisions(&shelf, &log, &executor).await? {
                     self.logs.forget(&task.run.id);
                 }

@@ -44,7 +44,12 @@ impl Run {
         }
         // A task outlives a dropped future for long enough to record the cancellation.
         let lost = |error| Err(Error::cancelled().with_source(error));
-        tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)
+        let is_managed = self.options.managed;
+        let mut outcome = tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)?;
+        if let Outcome::Suspended(run) = &mut outcome {
+            run.is_kept = !is_managed;
+        }
+        Ok(outcome)
     }
 
     /// A token that fires with the run's own, and that may be fired without touching the caller's.
@@ -117,7 +122,9 @@ impl Run {
         if is_kept && let Err(error) = &looked_up {
             return Err(executor.failed(&log, error.clone()).body.error.unwrap_or_else(Error::cancelled));
         }
-        for number in executor.seal_decisions(&mut log) {
+        // A decision is sealed once, so all the secrets must be known by then.
+        let sealed = if looked_up.is_ok() { executor.seal_decisions(&mut log) } else { Vec::new() };
+        for number in sealed {
             if let Some(journal) = &journal {
                 journal.overwrite(&log, number).await?;
             }
@@ -181,14 +188,14 @@ impl Run {
     async fn open(&mut self, token: &CancellationToken) -> Result<(RunLog, Option<Box<dyn Journal>>)> {
         let Some(store) = &self.agent.0.durability else {
             return match &mut self.source {
-                Source::Suspended(log) => Ok((std::mem::take(log), None)),
+                Source::Suspended(run) => Ok((std::mem::take(&mut run.log), None)),
                 Source::Input(_) if self.options.conversation.is_none() => Ok((RunLog::default(), None)),
                 _ => Err(Error::configuration(format!("the agent `{}` has no store", self.agent.name()))),
             };
         };
-        if let Source::Suspended(log) = &self.source {
-            for (call_id, decision, by) in log.new_decisions() {
-                match store.decide(self.run_id(), &call_id, decision.clone(), by).await {
+        if let Source::Suspended(run) = &self.source {
+            for (call_id, decision, by) in &run.decisions {
+                match store.decide(self.run_id(), call_id, decision.clone(), by).await {
                     Err(error) if error.code == ErrorCode::Storage => return Err(error),
                     // If someone else was first or the wait is over, the run's outcome shows it.
                     _ => {}

@@ -47,7 +47,6 @@ impl AgentRun {
 
 /// Where a run that did not fail has come to.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "one is made for a whole run, and the large one is the usual one")]
 pub enum Outcome {
     /// It has its answer.
     Finished(AgentRun),

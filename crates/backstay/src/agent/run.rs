@@ -51,12 +51,12 @@ impl From<Message> for Input {
 #[derive(Debug)]
 pub struct Resumable {
     run_id: String,
-    log: Option<Box<RunLog>>,
+    suspended: Option<SuspendedRun>,
 }
 
 impl From<SuspendedRun> for Resumable {
     fn from(run: SuspendedRun) -> Self {
-        Self { run_id: run.run_id, log: Some(run.log) }
+        Self { run_id: run.run_id.clone(), suspended: Some(run) }
     }
 }
 
@@ -70,7 +70,7 @@ macro_rules! from_text {
 
         impl From<$text> for Resumable {
             fn from(run_id: $text) -> Self {
-                Self { run_id: run_id.into(), log: None }
+                Self { run_id: run_id.into(), suspended: None }
             }
         }
     )*};
@@ -90,7 +90,7 @@ pub struct Run {
 
 pub(super) enum Source {
     Input(Input),
-    Suspended(Box<RunLog>),
+    Suspended(SuspendedRun),
     /// The run of this id in the agent's store.
     Stored,
 }
@@ -142,12 +142,12 @@ impl Agent {
     ///
     /// A suspended or interrupted run goes on with the time that it had left; while a call lacks a decision, it stays
     /// suspended. A stored run that failed or was cancelled gets a fresh deadline, and the calls of its last step that
-    /// definitely failed run again. With a store, the decisions on a `SuspendedRun` are recorded there first, and the
+    /// definitely failed run again. With a store, what was decided on this very `SuspendedRun` is recorded there first, and the
     /// store's version of the run goes on.
     pub fn resume(&self, run: impl Into<Resumable>) -> Run {
-        let Resumable { run_id, log } = run.into();
-        let reopen = log.is_none();
-        let mut run = self.run_from(log.map_or(Source::Stored, Source::Suspended));
+        let Resumable { run_id, suspended } = run.into();
+        let reopen = suspended.is_none();
+        let mut run = self.run_from(suspended.map_or(Source::Stored, Source::Suspended));
         run.options.reopen = reopen;
         run.id(run_id)
     }
@@ -247,10 +247,7 @@ impl IntoFuture for Run {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        // A decision continues a stored run, so its transcript is not for its caller to continue as well.
-        let is_kept = self.agent.0.durability.is_some() && !self.options.managed;
-        let waiting = move |error: Error| if is_kept { error.with_partial_run(None) } else { error };
-        Box::pin(async move { self.outcome().await?.finished().map_err(waiting) })
+        Box::pin(async { self.outcome().await?.finished() })
     }
 }
 

@@ -17,6 +17,10 @@ use crate::model::{Message, ToolCall};
 pub struct SuspendedRun {
     pub(super) run_id: String,
     pub(super) log: Box<RunLog>,
+    /// For a store: each call's id, decision and decider. Never serialised, so that edited text decides nothing there.
+    pub(super) decisions: Vec<(String, Decision, String)>,
+    /// A store continues it, so its transcript is not for its caller to continue as well.
+    pub(super) is_kept: bool,
 }
 
 /// A tool call that needs a person's decision.
@@ -72,7 +76,7 @@ pub enum Decision {
 
 impl SuspendedRun {
     pub(super) fn new(run_id: &str, log: RunLog) -> Self {
-        Self { run_id: run_id.to_owned(), log: Box::new(log) }
+        Self { run_id: run_id.to_owned(), log: Box::new(log), decisions: Vec::new(), is_kept: false }
     }
 
     /// The run's id.
@@ -92,14 +96,16 @@ impl SuspendedRun {
 
     /// Records that `by` decided on the call with this [`PendingCall::id`]. The first decision stands.
     pub fn decide(&mut self, id: &str, decision: Decision, by: &str) -> Result<()> {
-        self.log.push(self.log.decision(id, decision, by, Timestamp::now())?);
+        self.log.push(self.log.decision(id, decision.clone(), by, Timestamp::now())?);
+        self.decisions.push((id.to_owned(), decision, by.to_owned()));
         Ok(())
     }
 
     pub(super) fn into_error(self) -> Error {
         let tools: Vec<String> = self.pending().iter().map(|pending| format!("`{}`", pending.call.name)).collect();
         let message = format!("the run waits for a person to decide on {}; `Run::outcome` gives it", tools.join(", "));
-        self.log.reported(&self.run_id, Error::new(ErrorCode::Waiting, message))
+        let error = self.log.reported(&self.run_id, Error::new(ErrorCode::Waiting, message));
+        if self.is_kept { error.with_partial_run(None) } else { error }
     }
 }
 

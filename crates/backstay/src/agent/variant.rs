@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::driver::RunLog;
+use super::steering::guarded;
 use super::{Agent, AgentBuilder};
 use crate::error::Result;
 
@@ -38,7 +39,7 @@ impl Agent {
     /// The agent that continues `log` in this one's place.
     pub(super) fn variant_for(&self, log: &RunLog) -> Result<Option<Self>> {
         let Variant::Makes(make) = &self.0.variant else { return Ok(None) };
-        log.variant().map(make.as_ref()).transpose()
+        log.variant().map(|how| guarded("variants", || make(how))?).transpose()
     }
 
     pub(super) fn own_variant(&self) -> Option<Arc<Value>> {

@@ -19,6 +19,9 @@ struct Body {
     origin: Option<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     provider_options: Option<Box<JsonObject>>,
+    /// The provider paused the model's turn here, so this is not yet its answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    paused: bool,
     #[serde(skip)]
     encodings: Encodings,
 }
@@ -89,7 +92,14 @@ impl Message {
     /// A message of any parts.
     pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
         let parts = parts.into_iter().collect();
-        Self(Arc::new(Body { role, parts, origin: None, provider_options: None, encodings: Encodings::default() }))
+        Self(Arc::new(Body {
+            role,
+            parts,
+            origin: None,
+            provider_options: None,
+            paused: false,
+            encodings: Encodings::default(),
+        }))
     }
 
     /// Instructions for the model.
@@ -122,6 +132,15 @@ impl Message {
     pub fn with_provider_options(mut self, options: JsonObject) -> Self {
         self.body_mut().provider_options = Some(Box::new(options));
         self
+    }
+
+    pub(crate) fn paused(mut self) -> Self {
+        self.body_mut().paused = true;
+        self
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.0.paused
     }
 
     /// Whether one is a clone of the other, and neither has been edited since.

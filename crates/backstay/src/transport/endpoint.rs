@@ -97,8 +97,9 @@ impl Endpoint {
 
     fn note_if_secret(&mut self, name: &str, value: &str) -> bool {
         let name = name.to_ascii_lowercase();
-        // A gateway's name, which begins its harmless headers too.
-        let is_secret = SECRET_NAMES.iter().any(|word| name.trim_start_matches("x-portkey-").contains(word));
+        // "Portkey" has "key" in it. Of that gateway's plainly named headers, only `config` may hold one.
+        let telling = name.strip_prefix("x-portkey-").filter(|rest| *rest != "config").unwrap_or(&name);
+        let is_secret = SECRET_NAMES.iter().any(|word| telling.contains(word));
         if is_secret {
             let without_scheme = value.rsplit(' ').next().unwrap_or(value);
             self.redactor = self.redactor.with_credential(&name, value).with_key(without_scheme);

@@ -3,7 +3,7 @@
 use std::io;
 
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{ErrorCode, FinishReason, Retry, ToolContext, ToolError, tool};
+use backstay::{ErrorCode, FinishReason, Message, Retry, ToolContext, ToolError, tool};
 use serde_json::Value;
 use serde_json::json;
 
@@ -80,14 +80,16 @@ async fn a_paused_or_misfitting_reply_hides_no_side_effect() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_of_unknown_outcome_is_still_refused_after_a_repair() {
-    let seen = Seen::default();
-    let model = model_of([call("refund"), Reply::text("no JSON"), Reply::status(503), call("refund")]);
-    let agent =
-        model.client().agent("m").tool(seen.tool("refund", 100).timeout(secs(1))).max_retries(0).build().unwrap();
-    let error = agent.start("go").output_schema(json!({"type": "array"})).await.unwrap_err();
-    agent.run_messages(left_by(&error)).await.unwrap();
-    assert_eq!(seen.count(), 1);
+async fn a_call_of_unknown_outcome_is_still_refused_after_a_repair_or_a_pause() {
+    for interlude in [Reply::text("no JSON"), Reply::text("[").finish(FinishReason::Paused)] {
+        let seen = Seen::default();
+        let agent = model_of([call("refund"), interlude, Reply::status(503), call("refund")]).client().agent("m");
+        let agent = agent.tool(seen.tool("refund", 100).timeout(secs(1))).max_retries(0).build().unwrap();
+        let error = agent.start("go").output_schema(json!({"type": "array"})).await.unwrap_err();
+        let stored: Vec<Message> = serde_json::from_value(json!(left_by(&error))).unwrap();
+        agent.run_messages(stored.into_iter().chain([Message::user("Try again.")])).await.unwrap();
+        assert_eq!(seen.count(), 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]

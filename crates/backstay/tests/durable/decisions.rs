@@ -174,3 +174,14 @@ async fn a_stored_run_says_that_it_has_acted_unless_it_is_being_resumed() {
     assert!(agent.start("go").id("r").await.unwrap_err().context.acted);
     assert!(!agent.resume("r").await.unwrap_err().context.acted);
 }
+
+#[tokio::test]
+async fn a_decision_in_serialised_text_does_not_reach_the_store() {
+    let shop = Shop::new();
+    let agent = shop.agent(&shop.open().await, shop.refund().requires_approval()).build().unwrap();
+    let mut copy = suspended(agent.start("go").id("r").outcome().await);
+    copy.decide(&copy.pending()[0].id, Decision::Approve, "anyone").unwrap();
+    let copy: backstay::agent::SuspendedRun = serde_json::from_value(json!(copy)).unwrap();
+    let waiting = agent.resume(copy).outcome().await.unwrap().finished().unwrap_err();
+    assert_eq!((waiting.code, waiting.partial_run(), shop.refunds().len()), (ErrorCode::Waiting, None, 0));
+}

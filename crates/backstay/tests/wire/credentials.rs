@@ -94,3 +94,12 @@ async fn a_short_key_is_kept_out_of_errors_unless_it_is_a_word() {
         assert_eq!(error.raw_body, Some(format!("no such key: {shown}")));
     }
 }
+
+#[tokio::test]
+async fn a_gateways_headers_are_secret_only_if_they_can_hold_a_key() {
+    for (name, shown) in [("api-key", "[redacted]"), ("config", "[redacted]"), ("trace-id", "customer-support")] {
+        let server = Server::always(http(400, "", "customer-support")).await;
+        let client = builder("vllm", &server).header(format!("x-portkey-{name}"), "customer-support").build().unwrap();
+        assert_eq!(client.generate(hello()).await.unwrap_err().message, shown);
+    }
+}

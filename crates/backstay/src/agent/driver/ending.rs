@@ -131,18 +131,6 @@ impl RunLog {
         Ok(record)
     }
 
-    /// The decisions since the run was last suspended: each call's id, what was decided and by whom.
-    pub(in crate::agent) fn new_decisions(&self) -> Vec<(String, &Decision, &str)> {
-        let since = self.records().rsplit(|record| matches!(record.entry, Entry::Suspended(_))).next();
-        let mut decisions = Vec::new();
-        for Record { entry, body, .. } in since.unwrap_or_default() {
-            if let (Entry::Decided(position, _), Some(decision), Some(by)) = (entry, &body.decision, &body.decided_by) {
-                decisions.push((self.decision_id(*position), &**decision, by.as_str()));
-            }
-        }
-        decisions
-    }
-
     /// The record that fails a suspended run, if its wait for a person is over by `now`.
     pub fn expiry(&self, now: Timestamp) -> Option<Record> {
         self.machine().suspended_until().filter(|&until| until <= now)?;

@@ -122,7 +122,9 @@ impl Executor {
     fn judge(&self, log: &RunLog, request: &ChatRequest, response: &ChatResponse) -> Result<Record> {
         let reply = |turn| {
             let mut record = self.record(Entry::Replied(turn));
-            record.body.messages = vec![response.message.clone()];
+            let message = response.message.clone();
+            record.body.messages =
+                vec![if record.entry == Entry::Replied(Turn::Paused) { message.paused() } else { message }];
             record
         };
         let is_paused = response.finish_reason == FinishReason::Paused;

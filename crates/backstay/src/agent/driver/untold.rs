@@ -8,7 +8,7 @@ pub(in crate::agent) fn untold(messages: &[Message]) -> &[Message] {
     let is_answer = |[reply, next]: &[Message; 2]| {
         reply.role() == Role::Assistant
             && reply.tool_calls().next().is_none()
-            && next.role() != Role::Assistant
+            && !reply.is_paused()
             && !Schema::is_repair_request(next)
     };
     let start = messages.array_windows().rposition(is_answer).map_or(0, |answer| answer + 1);
