@@ -18,7 +18,10 @@ async fn a_pipe_gets_only_the_final_answer() {
 
     let mut report = run(project.command(&RUN).args(["--run-id", "r1"])).await.json(0);
     assert_eq!(report.as_object_mut().unwrap().remove("usage").unwrap()["input_tokens"], 20);
-    assert_eq!(report, json!({"run_id": "r1", "status": "succeeded", "output_text": "Found.", "steps": 2}));
+    assert_eq!(
+        report,
+        json!({"run_id": "r1", "status": "succeeded", "output_text": "Found.", "steps": 2, "unknown_outcomes": []})
+    );
 }
 
 #[tokio::test]
