@@ -41,13 +41,17 @@ pub mod client;
 pub mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+#[doc(hidden)]
+pub mod internal;
 #[cfg(all(doctest, feature = "batch", feature = "mcp", feature = "testing", feature = "web"))]
 mod manual;
 pub mod model;
 pub mod policy;
 pub mod providers;
+mod run;
 #[cfg(feature = "schedule")]
 pub mod schedule;
+mod secret;
 #[cfg(feature = "store")]
 pub mod store;
 #[cfg(any(test, feature = "testing"))]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstay::agent::Run;
-use backstay::agent::driver::{Entry, Executor, Record, RunLog};
+use backstay::internal::run::{Entry, Executor, Record, RunLog};
 use backstay::policy::Deadline;
 use backstay::schedule::driver::retry_bound;
 use backstay::{Agent, Bound, CancellationToken, Error, ErrorCode, Message, Result};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use backstay::Result;
-use backstay::agent::driver::{Record, RunLog};
+use backstay::internal::run::{Record, RunLog};
 
 use super::journal::{self, Line, Position};
 use crate::objects::{Key, Shelf};
@@ -97,7 +97,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use backstay::agent::driver::Entry;
+    use backstay::internal::run::Entry;
     use jiff::Timestamp;
     use object_store::memory::InMemory;
 

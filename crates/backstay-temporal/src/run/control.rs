@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstay::agent::driver::{Entry, Machine};
+use backstay::internal::run::{Entry, Machine};
 use backstay::store::StoredStatus;
 use backstay::{Decision, Outcome, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};

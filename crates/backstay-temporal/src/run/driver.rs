@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use backstay::ErrorCode;
-use backstay::agent::driver::{Action, Entry, Machine, RunStatus, Unrun};
+use backstay::internal::run::{Action, Entry, Machine, RunStatus, Unrun};
 use backstay::model::EffectiveBound;
 use backstay::store::StoredStatus;
 use futures_util::FutureExt;

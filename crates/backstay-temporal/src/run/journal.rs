@@ -1,7 +1,7 @@
 //! A run's log as objects whose meaning never changes, in an order that only its workflow decides.
 
 use backstay::Result;
-use backstay::agent::driver::{Entry, Executor, Record, RunLog};
+use backstay::internal::run::{Entry, Executor, Record, RunLog};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use backstay::agent::driver::{Entry, Failure, Machine, RunLog, Unrun, Verdict};
+use backstay::internal::run::{Entry, Failure, Machine, RunLog, Unrun, Verdict};
 use backstay::model::{Digest, EffectiveBound};
 use backstay::schedule::driver::output_of;
 use backstay::store::driver::summary_of;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstay::agent::driver::RunLog;
+use backstay::internal::run::RunLog;
 use backstay::store::driver::{stored_run, summary_of};
 use backstay::store::{RunFilter, RunSummary, StoredRun, StoredStatus};
 use backstay::{Error, ErrorCode, Result};

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-use backstay::agent::driver::check_run_id;
 use backstay::agent::{Input, Run};
+use backstay::internal::run::check_run_id;
 use backstay::model::Digest;
 use backstay::{Agent, Bound, Budget, Result};
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! A run's workflow as Temporal sees it: its state, and the messages that it takes.
 
-use backstay::agent::driver::Entry;
+use backstay::internal::run::Entry;
 use backstay::store::StoredStatus;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{MemoValue, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::nesting;
 use crate::call::{OutputSchema, Schema};
 use crate::error::Result;
 use crate::model::Message;
+use crate::run::nesting;
 
 /// The shape that a run's final answer must have.
 pub(crate) struct AnswerFormat {

@@ -8,8 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerFormat;
 use super::definition::Definition;
-use super::driver::Durability;
-use super::event::Listeners;
+use super::journal::Durability;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
 use super::variant::Variant;
@@ -17,9 +16,11 @@ use super::{Agent, ContextOverflow, Progress, Step, ToolErrorPolicy};
 use crate::call::{Settings, setting_setters};
 use crate::client::Client;
 use crate::error::{Error, Result};
-use crate::model::{Message, Secret};
+use crate::model::Message;
 use crate::policy::{Budget, Overrides, bound_setters, run_bound_setters};
 use crate::providers;
+use crate::run::Listeners;
+use crate::secret::Secret;
 use crate::tool::{Tool, Toolbox};
 
 /// Builds an [`Agent`].

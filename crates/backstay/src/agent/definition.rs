@@ -6,18 +6,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::AgentStream;
 use super::answer::AnswerFormat;
-use super::driver::Durability;
-use super::event::Listeners;
+use super::journal::Durability;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
 use super::variant::Variant;
-use super::{AgentRun, AgentStream, Input};
 use crate::call::Settings;
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::Message;
 use crate::policy::{Budget, Clock, Overrides, Timeouts};
+use crate::run::{AgentRun, Input, Listeners};
 use crate::tool::Toolbox;
 
 /// A model with instructions, tools and limits. Clones are cheap, and any number of runs may share one.

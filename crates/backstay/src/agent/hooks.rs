@@ -1,8 +1,9 @@
 //! An agent's hooks, each a view of its events.
 
-use super::{AgentBuilder, AgentEvent, AgentRun, SuspendedRun};
+use super::AgentBuilder;
 use crate::error::Error;
 use crate::model::{Message, ToolCall, ToolResult};
+use crate::run::{AgentEvent, AgentRun, SuspendedRun};
 
 /// Each hook gets the run's id first. Hooks run on the run's task, so they must not block; a panic in one is logged and
 /// the run goes on. They do not fire again for what a resume replays.

@@ -1,18 +1,19 @@
 //! Takes a run from its request to its next rest: finds its log, gathers its secrets, and hands it to the driver.
 
 use std::future::pending;
-use std::iter::successors;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::driver::{self, Claim, Executor, Journal, Opened, RunLog, RunStatus};
+use super::Run;
+use super::driver;
+use super::execute::{Executor, mark_span_failed};
 use super::run::{Options, Source};
-use super::{Outcome, Run, nesting};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::model::{Bound, Digest};
 use crate::policy::Deadline;
+use crate::run::{Outcome, RunLog, RunStatus, nesting};
 
 /// Ids appear in URLs, logs and idempotency keys.
 const LONGEST_ID: usize = 256;
@@ -86,7 +87,7 @@ impl Run {
                 never = follow_agents => never,
                 outcome = Box::pin(self.stretch(&token)) => outcome,
             };
-            outcome.inspect_err(driver::mark_span_failed)
+            outcome.inspect_err(mark_span_failed)
         };
         run.instrument(span)
     }
@@ -185,52 +186,6 @@ impl Run {
         self.fault.clone().map_or_else(|| self.options.overrides.validate(), Err)
     }
 
-    async fn open(&mut self, token: &CancellationToken) -> Result<(RunLog, Option<Box<dyn Journal>>)> {
-        let Some(store) = &self.agent.0.durability else {
-            return match &mut self.source {
-                Source::Suspended(run) => Ok((std::mem::take(&mut run.log), None)),
-                Source::Input(_) if self.options.conversation.is_none() => Ok((RunLog::default(), None)),
-                _ => Err(Error::configuration(format!("the agent `{}` has no store", self.agent.name()))),
-            };
-        };
-        if let Source::Suspended(run) = &self.source {
-            for (call_id, decision, by) in &run.decisions {
-                match store.decide(self.run_id(), call_id, decision.clone(), by).await {
-                    Err(error) if error.code == ErrorCode::Storage => return Err(error),
-                    // If someone else was first or the wait is over, the run's outcome shows it.
-                    _ => {}
-                }
-            }
-        }
-        let claim = || Claim {
-            agent: self.agent.name(),
-            run_id: self.run_id(),
-            conversation: self.options.conversation.as_deref(),
-            must_exist: !matches!(self.source, Source::Input(_)),
-            reopens: self.options.reopen,
-            managed: self.options.managed,
-            outer_runs: successors(self.options.caller.as_ref(), |call| call.site().caller.as_ref())
-                .map(|call| call.run_id())
-                .collect(),
-            token,
-            deadline: self.deadline_for(Bound::TotalExecution),
-        };
-        let Opened { log, journal } = match store.open(claim()).await {
-            // The conversation's last turn may be free to go on, with nobody driving it.
-            Err(ref error) if let (ErrorCode::Waiting, Some(turn)) = (error.code, &error.context.run_id) => {
-                let _ = self.agent.stored(turn).cancellation_token(token.clone()).await;
-                store.open(claim()).await?
-            }
-            opened => opened?,
-        };
-        let stored = log.records().first().and_then(|started| started.body.input_digest);
-        if stored.is_some() && self.input_digest().is_some_and(|given| Some(given) != stored) {
-            let clash = format!("the run `{}` exists, with another input or context", self.run_id());
-            return Err(Error::invalid_request(clash));
-        }
-        Ok((log, Some(journal)))
-    }
-
     /// A failed look-up comes with the executor, which can then record it.
     async fn gather(&self, log: &RunLog, token: CancellationToken) -> Result<(Executor, Result<()>)> {
         let (agent, mut others) = (&self.agent.0, self.agent.0.client.redactor());
@@ -261,12 +216,12 @@ impl Run {
         }
     }
 
-    fn deadline_for(&self, bound: Bound) -> Deadline {
+    pub(super) fn deadline_for(&self, bound: Bound) -> Deadline {
         let bound = self.agent.overrides().under(&self.options.overrides).timeouts().get(bound);
         Deadline::after(bound).earlier(self.options.deadline)
     }
 
-    fn input_digest(&self) -> Option<Digest> {
+    pub(super) fn input_digest(&self) -> Option<Digest> {
         let Source::Input(input) = &self.source else { return None };
         input.digest(&self.options.context)
     }

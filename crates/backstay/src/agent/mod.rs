@@ -7,26 +7,22 @@ pub(crate) mod answer;
 mod as_tool;
 mod builder;
 mod definition;
-#[doc(hidden)]
-pub mod driver;
-mod event;
+mod driver;
+pub(crate) mod execute;
 mod hooks;
-mod launch;
-pub(crate) mod nesting;
-mod outcome;
+pub(crate) mod journal;
+pub(crate) mod launch;
+mod open;
 mod private;
 mod run;
-mod sealed;
 mod steering;
 mod stream;
-mod suspended;
 mod variant;
 
 pub use builder::AgentBuilder;
 pub use definition::{Agent, ContextOverflow, ToolErrorPolicy};
-pub use event::AgentEvent;
-pub use outcome::{AgentRun, Outcome};
-pub use run::{Input, Resumable, Run};
+pub use run::{Resumable, Run};
 pub use steering::{Progress, Step};
 pub use stream::AgentStream;
-pub use suspended::{Decision, PendingCall, SuspendedRun, WaitReason};
+
+pub use crate::run::{AgentEvent, AgentRun, Decision, Input, Outcome, PendingCall, SuspendedRun, WaitReason};

@@ -1,7 +1,6 @@
 //! A run's private data and key: where they come from, and keeping them out of everything else.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -11,31 +10,18 @@ use serde_json::Value;
 
 use super::AgentBuilder;
 use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
-use crate::model::{Content, Message, Redactor, Secret, ToolResult};
+use crate::model::{Content, Message, ToolResult};
+use crate::secret::Secrets;
+use crate::secret::{Redactor, Secret};
 use crate::tool::Toolbox;
 
 type Lookup = Arc<dyn Fn(Arc<Value>) -> BoxFuture<'static, Result<Secret, BoxError>> + Send + Sync>;
-
-/// A shorter value, such as a PIN, also occurs by chance. The model was never sent it, so where it turns up in the
-/// user's or the model's own words it is no leak, and removing it would change an amount or an id.
-const SHORTEST_IN_MODEL_TEXT: usize = 6;
 
 #[derive(Clone, Default)]
 pub(super) struct PrivateSources {
     fixed: Secrets,
     looked_up: Vec<(String, Lookup)>,
     api_key: Option<Lookup>,
-}
-
-/// The secrets of one stretch of a run.
-#[derive(Clone, Default)]
-pub(super) struct Secrets {
-    values: Arc<HashMap<String, Secret>>,
-    pub(super) api_key: Option<Secret>,
-    /// For tools' results and for errors.
-    pub(super) everywhere: Redactor,
-    /// For the input and the model's output.
-    pub(super) in_model_text: Redactor,
 }
 
 impl AgentBuilder {
@@ -122,14 +108,6 @@ impl PrivateSources {
 }
 
 impl Secrets {
-    pub(super) fn value(&self, key: &str) -> Option<&Secret> {
-        self.values.get(key)
-    }
-
-    pub(super) fn values(&self) -> impl Iterator<Item = (&str, &Secret)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value))
-    }
-
     /// `message` without any secret that the user pasted into it.
     pub(super) fn scrubbed(&self, message: &Message, keys: &Redactor) -> Message {
         let (redactor, mut clean) = (self.in_model_text.and(keys), message.clone());
@@ -145,13 +123,5 @@ impl Secrets {
             }
         }
         clean
-    }
-
-    fn insert(&mut self, key: String, value: Secret) {
-        self.everywhere = self.everywhere.with_value(value.expose());
-        if value.expose().len() >= SHORTEST_IN_MODEL_TEXT {
-            self.in_model_text = self.in_model_text.with_value(value.expose());
-        }
-        Arc::make_mut(&mut self.values).insert(key, value);
     }
 }

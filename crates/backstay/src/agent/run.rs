@@ -5,47 +5,18 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::Agent;
 use super::answer::AnswerFormat;
-use super::driver::{RunLog, RunStatus};
-use super::event::Listeners;
-use super::{Agent, AgentEvent, AgentRun, SuspendedRun};
 use crate::error::{Error, Result};
-use crate::model::{Digest, Message};
 use crate::policy::{Budget, Deadline, Meter, Overrides, bound_setters, run_bound_setters};
+use crate::run::Input;
+use crate::run::{AgentEvent, AgentRun, Listeners, RunLog, RunStatus, SuspendedRun};
 use crate::tool::ToolContext;
-
-/// What a run starts from: text from the user, or messages.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Input(Vec<Message>);
-
-impl Input {
-    /// Its messages.
-    pub fn messages(&self) -> &[Message] {
-        &self.0
-    }
-
-    pub(super) fn digest(&self, context: &Value) -> Option<Digest> {
-        serde_json::to_value((self, context)).ok().as_ref().map(Digest::of)
-    }
-}
-
-impl From<Vec<Message>> for Input {
-    fn from(messages: Vec<Message>) -> Self {
-        Self(messages)
-    }
-}
-
-impl From<Message> for Input {
-    fn from(message: Message) -> Self {
-        Self(vec![message])
-    }
-}
 
 /// What [`Agent::resume`] takes: a [`SuspendedRun`], or the id of a stored run.
 #[derive(Debug)]
@@ -62,12 +33,6 @@ impl From<SuspendedRun> for Resumable {
 
 macro_rules! from_text {
     ($($text:ty),*) => {$(
-        impl From<$text> for Input {
-            fn from(text: $text) -> Self {
-                Message::user(text).into()
-            }
-        }
-
         impl From<$text> for Resumable {
             fn from(run_id: $text) -> Self {
                 Self { run_id: run_id.into(), suspended: None }

@@ -6,8 +6,9 @@ use futures_util::{Stream, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
-use super::{AgentEvent, Run};
+use super::Run;
 use crate::error::{Error, Result};
+use crate::run::AgentEvent;
 
 /// A run's events. It ends with `Done`, `Suspended` or an error.
 ///

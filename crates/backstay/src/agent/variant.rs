@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::driver::RunLog;
 use super::steering::guarded;
 use super::{Agent, AgentBuilder};
 use crate::error::Result;
+use crate::run::RunLog;
 
 type Maker = dyn Fn(&Value) -> Result<Agent> + Send + Sync;
 
@@ -44,12 +44,5 @@ impl Agent {
 
     pub(super) fn own_variant(&self) -> Option<Arc<Value>> {
         if let Variant::Is(how) = &self.0.variant { Some(Arc::clone(how)) } else { None }
-    }
-}
-
-impl RunLog {
-    /// The [variant](AgentBuilder::variant) that had the run last.
-    pub fn variant(&self) -> Option<&Value> {
-        self.records().iter().rev().find_map(|record| record.body.variant.as_deref())
     }
 }

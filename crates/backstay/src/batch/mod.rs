@@ -9,9 +9,10 @@ pub use rows::{Row, Rows};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, Input};
+use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::policy::{Budget, Meter, Spend};
+use crate::run::Input;
 
 /// A batch that has yet to begin. Its rows share the client's rate limits.
 #[derive(Clone, Debug)]

@@ -11,9 +11,9 @@ use tracing::Instrument;
 
 use super::Batch;
 use super::shared::Shared;
-use crate::agent::{AgentRun, Input};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Meter;
+use crate::run::{AgentRun, Input};
 
 /// One input's outcome.
 #[derive(Clone, Debug)]

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::outage::Outage;
 use super::{Batch, Row};
 use crate::agent::answer::AnswerFormat;
-use crate::agent::{AgentEvent, AgentRun, Input};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Meter;
+use crate::run::{AgentEvent, AgentRun, Input};
 
 /// How often one row waits as a provider asks, and tries again.
 const MOST_PAUSES: usize = 3;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::CallEvent;
-use crate::model::{Redactor, Secret};
 use crate::policy::{Deadline, Overrides};
+use crate::secret::{Redactor, Secret};
 
 /// How a call is carried out, as opposed to what the model is asked.
 #[derive(Clone, Debug, Default)]

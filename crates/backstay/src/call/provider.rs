@@ -5,8 +5,9 @@ use futures_util::stream::BoxStream;
 
 use super::{ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, StreamEvent};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Bound, EffectiveBound, Redactor, Secret, Usage};
+use crate::model::{Bound, EffectiveBound, Usage};
 use crate::policy::Timeouts;
+use crate::secret::{Redactor, Secret};
 
 /// Performs one attempt of a call. Wrapped in a `Client`, it gets the bounds, retries, fallbacks and cancellation, so it
 /// needs no timer or token of its own: it only has to stop when its future or stream is dropped.

@@ -1,7 +1,8 @@
 //! Removes secrets that a model echoes, from whole replies and across the deltas of a stream.
 
 use crate::call::ChatResponse;
-use crate::model::{Content, REDACTED, Redactor};
+use crate::model::Content;
+use crate::secret::{REDACTED, Redactor};
 
 pub(super) fn redact_response(response: &mut ChatResponse, redactor: &Redactor) {
     if redactor.is_empty() {

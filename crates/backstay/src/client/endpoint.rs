@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use crate::call::Provider;
 use crate::error::{Error, ErrorCode, panic_text};
-use crate::model::{Origin, Redactor, Usage};
+use crate::model::{Origin, Usage};
 use crate::policy::{BreakerRule, HealthByModel, Limiter, Overrides};
+use crate::secret::Redactor;
 
 /// A provider and what protects it. A client shares it with every client that falls back on it.
 pub(super) struct Endpoint {

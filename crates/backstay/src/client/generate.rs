@@ -6,8 +6,9 @@ use super::call::{Call, Next};
 use super::{Client, echo, span};
 use crate::call::{ChatRequest, ChatResponse, Operation};
 use crate::error::{Error, Result};
-use crate::model::{Content, FinishReason, Redactor};
+use crate::model::{Content, FinishReason};
 use crate::policy::Deadline;
+use crate::secret::Redactor;
 
 impl Client {
     /// Asks for a whole reply. One that a token limit or a filter cut is an `InvalidResponse`, which has the text so far.

@@ -23,8 +23,9 @@ pub use stream::ChatStream;
 
 use crate::call::{Observer, Provider};
 use crate::error::{Error, Result};
-use crate::model::{Origin, Redactor, Usage};
+use crate::model::{Origin, Usage};
 use crate::policy::{Overrides, Timeouts};
+use crate::secret::Redactor;
 
 /// Makes model calls that are bounded, retried and cancellable, on any [`Provider`].
 ///

@@ -11,7 +11,8 @@ use super::endpoint::provider_panicked;
 use super::watchdog::Watchdog;
 use crate::call::{ChatResponse, ProviderEvent, ProviderStream, StreamEvent};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Bound, Redactor, Usage};
+use crate::model::{Bound, Usage};
+use crate::secret::Redactor;
 
 /// One streamed attempt, from its headers on: bounded, cleaned of secrets, and watched for what an error must report.
 pub(super) struct Reading {

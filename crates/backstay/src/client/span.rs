@@ -6,7 +6,8 @@ use tracing::field::Empty;
 
 use crate::call::{CallEvent, ChatRequest, ChatResponse, Operation};
 use crate::error::Error;
-use crate::model::{Content, Message, Redactor, Usage};
+use crate::model::{Content, Message, Usage};
+use crate::secret::Redactor;
 
 pub(super) fn start(operation: Operation, provider: &str, model: &str) -> Span {
     tracing::info_span!(

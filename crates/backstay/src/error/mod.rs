@@ -21,7 +21,8 @@ pub(crate) use panic::panic_text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{EffectiveBound, Redactor};
+use crate::model::EffectiveBound;
+use crate::secret::Redactor;
 
 /// A `Result` whose error is backstay's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -4,7 +4,6 @@ mod bound;
 mod digest;
 mod message;
 mod part;
-mod secret;
 mod tool_spec;
 mod usage;
 
@@ -14,7 +13,7 @@ pub use bound::{Bound, BoundSource, EffectiveBound};
 pub use digest::Digest;
 pub use message::{FinishReason, Message, Origin, Role};
 pub use part::{Content, File, FileSource, JsonObject, Part, ResultStatus, ToolCall, ToolResult};
-pub(crate) use secret::{REDACTED, base64_joints, spellings};
-pub use secret::{Redactor, Secret};
 pub use tool_spec::ToolSpec;
 pub use usage::Usage;
+
+pub use crate::secret::{Redactor, Secret};

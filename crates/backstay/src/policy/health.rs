@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::breaker::Breaker;
 use super::retry_budget::RetryBudget;
 use super::timeouts::LONGEST;
-use crate::model::Secret;
+use crate::secret::Secret;
 
 /// What all callers of one endpoint know of each of its models.
 #[derive(Debug, Default)]

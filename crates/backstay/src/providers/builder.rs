@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Preset;
 use crate::client::{Client, ClientBuilder};
 use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
-use crate::model::Secret;
+use crate::secret::Secret;
 use crate::transport::{Credentials, Endpoint, HttpClient, HttpProvider, Key, KeyHeader, Network, Price, Prices};
 use crate::wire::{Codec, Compatibility, Protocol};
 

@@ -12,10 +12,11 @@ use super::handover::with_handover;
 use super::plan::{Schedule, Trigger, output_of};
 use super::task::{Attempt, Attempted, End, Task};
 use super::{JobBuilder, JobDefinition, ScheduledJob, Scheduler};
-use crate::agent::{Agent, Input, Outcome, Run};
+use crate::agent::{Agent, Run};
 use crate::client::Client;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, EffectiveBound};
+use crate::run::{Input, Outcome};
 use crate::store::{Store, StoredStatus, lock};
 
 /// How soon a waiting fire hears of a decision.

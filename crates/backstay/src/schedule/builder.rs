@@ -10,9 +10,10 @@ use super::engine::Blueprint;
 use super::plan::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger};
 use super::task::Task;
 use super::{ScheduledJob, Scheduler, driver};
-use crate::agent::{Agent, Input};
+use crate::agent::Agent;
 use crate::error::{Error, Result};
 use crate::policy::Retry;
+use crate::run::Input;
 
 const LONGEST_NAME: usize = 200;
 

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use super::task::{Attempt, Attempted, End, Fire, Task};
 use super::{JobBuilder, ScheduledJob, Scheduler};
-use crate::agent::nesting;
 use crate::error::{BoxError, Error, ErrorCode, Result, adopt, panic_text};
 use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::Config;
+use crate::run::nesting;
 
 /// What a [`JobBuilder`] for a closure holds besides the schedule.
 #[derive(Debug)]

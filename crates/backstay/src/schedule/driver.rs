@@ -9,8 +9,9 @@ use super::callbacks::Callbacks;
 pub use super::ledger::{count, job_info, uncount};
 pub use super::plan::{Admission, Lifecycle, output_of, retry_bound};
 use super::plan::{FireStatus, RunRecord, Schedule};
-use crate::agent::{Agent, Input};
+use crate::agent::Agent;
 use crate::policy::Retry;
+use crate::run::Input;
 
 /// What a [`JobDefinition`] holds.
 #[derive(Clone)]

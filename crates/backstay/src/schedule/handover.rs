@@ -6,10 +6,11 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::task::Attempt;
-use crate::agent::driver::{Claim, Durability, Journal, Opened, RunLog};
-use crate::agent::{Agent, Decision};
+use crate::agent::Agent;
+use crate::agent::journal::{Claim, Durability, Journal, Opened};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
+use crate::run::{Decision, RunLog};
 use crate::store::Store;
 
 /// `agent` for one attempt: it keeps its run in `store`, and leaves it unfinished there when the attempt must let go.
@@ -51,7 +52,7 @@ impl Durability for Handover<Store> {
     }
 
     #[cfg(feature = "web")]
-    fn tap(&self, run_id: &str) -> crate::agent::driver::Tap {
+    fn tap(&self, run_id: &str) -> crate::agent::journal::Tap {
         self.inner.tap(run_id)
     }
 

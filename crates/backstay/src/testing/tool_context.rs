@@ -3,8 +3,9 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Bound, Redactor};
+use crate::model::Bound;
 use crate::policy::{Budget, Deadline, Meter, Spend, Timeouts};
+use crate::secret::Redactor;
 use crate::tool::{CallKey, CallSite, ToolContext};
 
 /// A [`ToolContext`] for calling a tool's function outside any run. It has the given run `context` and `token`, the run

@@ -14,7 +14,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
 #[cfg(unix)]
 use super::guard::Ward;
-use crate::model::{Redactor, Secret};
+use crate::secret::{Redactor, Secret};
 
 /// What a child inherits. Keys and other secrets in the environment stay behind.
 const INHERITED: &[&str] = &[

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::child::{Command, Group, LINGER, Pipes, Tail};
 use super::{Output, Reply, Tool, ToolError};
-use crate::model::Redactor;
+use crate::secret::Redactor;
 
 /// Output past this is dropped as it is read.
 const MOST_OUTPUT: usize = 16 * 1024 * 1024;

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Redactor, Usage};
+use crate::model::Usage;
 use crate::policy::{Deadline, Meter};
+use crate::secret::Redactor;
 
 /// What a tool can know about the run that calls it. Take it as the tool's second argument.
 #[derive(Clone)]

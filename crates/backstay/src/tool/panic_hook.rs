@@ -6,7 +6,7 @@ use std::io::Write;
 use std::panic::{self, PanicHookInfo};
 use std::sync::Once;
 
-use crate::model::Redactor;
+use crate::secret::Redactor;
 
 tokio::task_local! {
     /// Set only while a tool's code is on the stack.

@@ -9,8 +9,9 @@ use reqwest::{Certificate, NoProxy, Proxy, Request, Response, Url, redirect};
 use tower_service::Service;
 
 use crate::error::{BoxError, Error, ErrorCode, Result, chain};
-use crate::model::{Bound, EffectiveBound, Secret};
+use crate::model::{Bound, EffectiveBound};
 use crate::policy::Timeouts;
+use crate::secret::Secret;
 
 /// Under the shortest idle limit of common NATs, which drop a quiet connection without telling either end.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);

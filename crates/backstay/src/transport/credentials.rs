@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Redactor, Secret};
+use crate::secret::{Redactor, Secret};
 
 /// Where a provider's key comes from.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use reqwest::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, H
 use reqwest::{Method, Request, Url};
 
 use crate::error::{Error, Result};
-use crate::model::{Redactor, Secret};
+use crate::secret::{Redactor, Secret};
 
 /// A header or a query parameter whose name holds one of these is taken for a credential.
 const SECRET_NAMES: &[&str] = &["auth", "key", "token", "secret", "pass", "cookie", "sig", "credential", "code"];

@@ -9,7 +9,7 @@ use reqwest::header::{HeaderMap, HeaderName};
 use super::HttpProvider;
 use crate::call::{Attempt, ChatResponse};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Redactor, Secret};
+use crate::secret::{Redactor, Secret};
 use crate::wire::{Codec, failure, limits};
 
 const LONGEST_MESSAGE: usize = 2 << 10;

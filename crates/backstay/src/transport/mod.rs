@@ -27,7 +27,8 @@ use spare::SpareBuffer;
 
 use crate::call::{Attempt, ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, Provider, ProviderStream};
 use crate::error::Result;
-use crate::model::{Redactor, Usage};
+use crate::model::Usage;
+use crate::secret::Redactor;
 use crate::wire::{Codec, StreamDecoder, corrected, limits};
 
 /// A provider's endpoint, with all that is needed to talk to it.

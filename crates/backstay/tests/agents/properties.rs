@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use backstay::agent::driver::{Action, Entry, Executor, Machine, Record, RunLog, RunStatus};
 use backstay::agent::{AgentBuilder, Input, PendingCall, WaitReason};
+use backstay::internal::run::{Action, Entry, Executor, Machine, Record, RunLog, RunStatus};
 use backstay::model::ResultStatus;
 use backstay::testing::Reply;
 use backstay::{Budget, CancellationToken, Decision, FinishReason, Outcome, ToolErrorPolicy, tool};

@@ -2,7 +2,7 @@
 
 use backstay::Decision;
 use backstay::agent::PendingCall;
-use backstay::agent::driver::{Entry, Record};
+use backstay::internal::run::{Entry, Record};
 use backstay::model::ResultStatus;
 use backstay::store::driver::log_of;
 use backstay::store::{RunSummary, StoredRun, StoredStatus};

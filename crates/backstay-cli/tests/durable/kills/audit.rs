@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use backstay::Store;
 use backstay::agent::WaitReason;
-use backstay::agent::driver::{CallOutcome, Entry, Record};
+use backstay::internal::run::{CallOutcome, Entry, Record};
 use backstay::model::Message;
 use backstay::schedule::FireStatus;
 use backstay::store::{RunFilter, RunSummary, StoredStatus};

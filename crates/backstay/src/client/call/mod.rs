@@ -19,8 +19,9 @@ use super::endpoint::provider_panicked;
 use super::{Client, span};
 use crate::call::{Attempt, CallEvent, Control, Observer, Operation, Provider};
 use crate::error::{Error, ErrorCode, FailedAttempt, Result};
-use crate::model::{Bound, EffectiveBound, Redactor, Secret, Usage};
+use crate::model::{Bound, EffectiveBound, Usage};
 use crate::policy::{BreakerState, Deadline, Overrides, Permit};
+use crate::secret::{Redactor, Secret};
 
 pub(super) struct Call {
     client: Client,

@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use crate::client::Endpoint;
-use crate::model::{Bound, Origin, Secret};
+use crate::model::{Bound, Origin};
 use crate::policy::{Deadline, Overrides, SharedHealth, Timeouts};
+use crate::secret::Secret;
 
 /// The provider and model that a call is with for now.
 pub(super) struct Route {

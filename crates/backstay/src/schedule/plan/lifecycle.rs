@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{FireStatus, RunRecord, SkipReason, Skipped, SlotDecision, between, later};
-use crate::agent::AgentRun;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::Retry;
+use crate::run::AgentRun;
 
 /// The bound on a retry that is at work at `now`.
 pub fn retry_bound(now: Timestamp, retry_until: Timestamp) -> EffectiveBound {

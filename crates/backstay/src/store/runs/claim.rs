@@ -7,10 +7,10 @@ use futures_util::future::BoxFuture;
 use super::journal::{Owned, shut_down};
 use super::rows::{Head, Journaled, no_such_run};
 use super::{StoredStatus, conversation};
-use crate::agent::Decision;
-use crate::agent::driver::{Claim, Durability, Opened, RunLog};
+use crate::agent::journal::{Claim, Durability, Opened};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
+use crate::run::{Decision, RunLog};
 use crate::store::{Lease, Micros, Outcome, Sql, Store, Tx};
 
 /// How often a caller looks whether another process has finished with a run, or died.
@@ -64,7 +64,7 @@ impl Durability for Store {
     }
 
     #[cfg(feature = "web")]
-    fn tap(&self, run_id: &str) -> crate::agent::driver::Tap {
+    fn tap(&self, run_id: &str) -> crate::agent::journal::Tap {
         Box::new(self.live_listener(run_id))
     }
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::rows::{Head, delete_run};
-use crate::agent::Decision;
 use crate::error::{Error, Result};
+use crate::run::Decision;
 use crate::store::{Micros, Outcome, Sql, Store};
 
 pub(super) const CANCELLED: &str = "cancelled through the store";

@@ -3,10 +3,10 @@
 use rusqlite::Connection;
 
 use super::rows::Journaled;
-use crate::agent::driver::RunLog;
-use crate::agent::{Agent, AgentRun, AgentStream, Input, Run};
+use crate::agent::{Agent, AgentStream, Run};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Message;
+use crate::run::{AgentRun, Input, RunLog};
 use crate::store::{Outcome, Sql, Store, StoredStatus};
 
 /// A chat with an agent, kept in its store. Each turn is a durable run, and one turn runs at a time: the next waits.

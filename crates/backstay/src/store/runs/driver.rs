@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::rows::{in_brief, title};
 use super::{RunSummary, StoredRun, StoredStatus};
-use crate::agent::driver::RunLog;
+use crate::run::RunLog;
 
 /// The summary of a log that is kept elsewhere. One with no records yet is dated `now`.
 pub fn summary_of(run_id: &str, agent: &str, log: &RunLog, now: Timestamp) -> RunSummary {

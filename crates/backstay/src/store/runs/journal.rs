@@ -9,8 +9,9 @@ use rusqlite::Connection;
 use super::StoredStatus;
 use super::active::Seat;
 use super::rows::{Commit, Head};
-use crate::agent::driver::{Journal, RunLog};
+use crate::agent::journal::Journal;
 use crate::error::{Error, ErrorCode, Result};
+use crate::run::RunLog;
 use crate::store::{Lease, Outcome, Owner, Sql, Store, Tx};
 
 pub(super) struct Owned {

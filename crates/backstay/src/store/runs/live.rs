@@ -6,9 +6,8 @@ use std::sync::{Arc, Mutex, Weak};
 use tokio::sync::{Notify, watch};
 
 use super::rows::{Head, Journaled};
-use crate::agent::AgentEvent;
-use crate::agent::driver::{Record, TimedEvent};
 use crate::error::Result;
+use crate::run::{AgentEvent, Record, TimedEvent};
 use crate::store::{Store, lock};
 
 /// As many as the journal keeps of one call.

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::StoredRun;
 use super::rows::Head;
-use crate::agent::driver::{RunLog, RunStatus};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Usage;
+use crate::run::{RunLog, RunStatus};
 use crate::store::{Micros, Outcome, Owner, Sql, Store};
 
 /// Where a stored run stands.

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 
 use super::StoredStatus;
-use crate::agent::driver::{Record, RunLog};
 use crate::error::{Error, ErrorCode};
 use crate::model::{Message, Role};
 use crate::policy::Spend;
+use crate::run::{Record, RunLog};
 use crate::store::{Micros, Outcome, Owner, Sql, Tx};
 
 /// The part of a run's row that decides who may do what with it.

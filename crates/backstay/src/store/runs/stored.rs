@@ -7,10 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::RunSummary;
-use crate::agent::driver::{Entry, Record, RunLog};
-use crate::agent::{AgentRun, Decision, Outcome, PendingCall};
 use crate::error::{Error, Result};
 use crate::model::{EffectiveBound, Message, ToolCall};
+use crate::run::{AgentRun, Decision, Entry, Outcome, PendingCall, Record, RunLog};
 
 /// A stored run, read whole. For a turn of a conversation, only that turn.
 #[derive(Clone, Debug)]

@@ -7,8 +7,9 @@ use super::connection::Endpoint;
 use super::http::Remote;
 use super::link::Link;
 use crate::error::{Error, Result};
-use crate::model::{Bound, Secret};
+use crate::model::Bound;
 use crate::policy::Config;
+use crate::secret::Secret;
 use crate::tool::Command;
 
 /// How to reach a server, and which of its tools to take.

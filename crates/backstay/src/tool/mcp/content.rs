@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::model::Redactor;
+use crate::secret::Redactor;
 use crate::tool::{Output, Reply, ToolError};
 
 /// `result` is read as plain JSON, so that a kind of content from a later revision cannot fail a call that has run.

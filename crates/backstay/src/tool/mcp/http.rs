@@ -14,7 +14,7 @@ use rmcp::transport::streamable_http_client::{
 use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Redactor, Secret};
+use crate::secret::{Redactor, Secret};
 use crate::tool::reply::chain_text;
 use crate::transport::{user_info_redactor, usual_client};
 

@@ -13,7 +13,7 @@ use super::fault::Fault;
 use super::service::{Greeting, Lifetime};
 use super::stdio::Process;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::Redactor;
+use crate::secret::Redactor;
 use crate::tool::{Reply, ToolContext, ToolError};
 
 // Keys of a call's `_meta`. MCP asks for a prefix of labels that is not one of its own, a slash and a name.

@@ -15,7 +15,7 @@ use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use super::service::Lifetime;
 use crate::error::ErrorCode;
-use crate::model::Redactor;
+use crate::secret::Redactor;
 use crate::tool::Command;
 use crate::tool::child::{Group, LINGER, Pipes, Tail};
 

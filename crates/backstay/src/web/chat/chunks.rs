@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
 
-use crate::agent::WaitReason;
-use crate::agent::driver::CallOutcome;
 use crate::error::{Error, ErrorCode};
+use crate::run::{CallOutcome, WaitReason};
 use crate::web::run::{Item, Kind, RunEvent};
 use crate::web::shown::error_text;
 

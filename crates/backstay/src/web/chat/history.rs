@@ -5,10 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::chunks::{tool_error_text, tool_output};
-use crate::agent::WaitReason;
-use crate::agent::driver::{CallOutcome, Record};
 use crate::error::Error;
 use crate::model::{Content, File, FileSource, JsonObject, Message};
+use crate::run::{CallOutcome, Record, WaitReason};
 use crate::web::run::{Kind, Narrator, RunEvent};
 use crate::web::shown::error_json;
 

@@ -19,8 +19,9 @@ use turn::Turn;
 use super::refusal::Refusal;
 use super::run::{Follower, Kind};
 use super::{Access, Grant, Hub};
-use crate::agent::{Agent, Input, Run};
+use crate::agent::{Agent, Run};
 use crate::model::Message;
+use crate::run::Input;
 use crate::store::{Conversation, StoredStatus};
 
 /// An agent that browsers chat with, and how.

@@ -7,8 +7,8 @@ use axum::http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::agent::Decision;
 use crate::model::{File, FileSource, Message, Part, Role};
+use crate::run::Decision;
 use crate::web::refusal::Refusal;
 
 const LARGEST_BODY: usize = 32 << 20;

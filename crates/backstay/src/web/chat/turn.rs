@@ -8,8 +8,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Room;
 use super::chunks::{Ending, Writer};
-use crate::agent::{Outcome, Run, WaitReason};
+use crate::agent::Run;
 use crate::error::{Error, ErrorCode, Result};
+use crate::run::{Outcome, WaitReason};
 use crate::web::run::{Follower, Item, Kind};
 
 pub(super) struct Turn {

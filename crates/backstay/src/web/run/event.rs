@@ -4,12 +4,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::agent::driver::{CallOutcome, TimedEvent};
-use crate::agent::{Decision, WaitReason};
 use crate::call::{self, CallEvent};
 use crate::error::Error;
 use crate::model::{EffectiveBound, Message, Origin, Usage};
 use crate::policy::BreakerState;
+use crate::run::{CallOutcome, Decision, TimedEvent, WaitReason};
 
 #[derive(Clone, Serialize)]
 pub(in crate::web) struct RunEvent {

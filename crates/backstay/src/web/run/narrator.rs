@@ -1,10 +1,9 @@
 //! Turns a journal into events. They follow from the records alone, so every process numbers them alike.
 
 use super::event::{Call, Kind, Pending, RunEvent};
-use crate::agent::Outcome;
-use crate::agent::driver::{Action, CallOutcome, Entry, Record, RunLog, RunStatus, Turn};
 use crate::error::Error;
 use crate::model::{Message, Role};
+use crate::run::{Action, CallOutcome, Entry, Outcome, Record, RunLog, RunStatus, Turn};
 
 #[derive(Default)]
 pub(in crate::web) struct Narrator {

@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::{Entry, Sealed};
-use crate::agent::Decision;
 use crate::call::CallEvent;
 use crate::error::Error;
 use crate::model::{Digest, EffectiveBound, Message, Usage};
 use crate::policy::{Budget, Spend};
+use crate::run::{Decision, Entry};
+use crate::secret::Sealed;
 
 /// One line of a run's log: an entry for the state machine, and what goes with it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl Record {
 
     /// Whether this is the start of a run with `input`, whatever secrets were removed from it.
     #[cfg(feature = "web")]
-    pub(crate) fn began_with(&self, input: &crate::agent::Input) -> bool {
+    pub(crate) fn began_with(&self, input: &crate::run::Input) -> bool {
         self.body.input_digest == input.digest(self.body.value.as_deref().unwrap_or(&Value::Null))
     }
 }

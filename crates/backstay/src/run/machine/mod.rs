@@ -1,16 +1,21 @@
 //! The run as a state machine: entries in, the next action out.
 
+mod action;
+mod call_state;
+mod entry;
+mod repeats;
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::call_state::{Call, State};
-use super::repeats::Repeats;
-use super::{
-    Action, CallOutcome, Entry, Failure, Gate, Limits, RunStatus, ToolFacts, Turn, Unrun, Verdict, WaitReason,
-};
 use crate::model::Digest;
+use crate::run::WaitReason;
+pub use action::{Action, Failure, RunStatus, Unrun};
+use call_state::{Call, State};
+pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
+use repeats::Repeats;
 
 /// Decides what a run does next. It has no clock, socket, task or user code, and its size does not grow with the
 /// transcript.
@@ -135,29 +140,29 @@ impl Machine {
         self.calls.get(call).is_some_and(Call::is_idempotent)
     }
 
-    pub(super) fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> Limits {
         self.limits
     }
 
-    pub(super) fn is_offered(&self, call: usize) -> bool {
+    pub(crate) fn is_offered(&self, call: usize) -> bool {
         self.calls.get(call).is_some_and(|call| call.plan.tool.is_some())
     }
 
-    pub(super) fn is_done(&self, call: usize) -> bool {
+    pub(crate) fn is_done(&self, call: usize) -> bool {
         self.calls.get(call).is_some_and(|call| !call.state.is_open())
     }
 
     /// Whether the call may have had an effect that no result tells of.
-    pub(super) fn is_in_doubt(&self, call: usize) -> bool {
+    pub(crate) fn is_in_doubt(&self, call: usize) -> bool {
         self.calls.get(call).is_some_and(Call::is_in_doubt)
     }
 
     /// Whether one more failure of this call is the last that the run tolerates.
-    pub(super) fn is_last_try(&self, call: usize) -> bool {
+    pub(crate) fn is_last_try(&self, call: usize) -> bool {
         self.calls.get(call).is_some_and(|call| self.repeats.is_last_try(call))
     }
 
-    pub(super) fn is_repairing(&self) -> bool {
+    pub(crate) fn is_repairing(&self) -> bool {
         self.misfits > 0
     }
 

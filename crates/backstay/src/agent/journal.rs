@@ -5,10 +5,9 @@ use std::any::Any;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::RunLog;
-use crate::agent::Decision;
 use crate::error::{Error, Result};
 use crate::policy::{Clock, Deadline};
+use crate::run::{Decision, RunLog};
 
 /// A place that keeps runs by id.
 pub(crate) trait Durability: Any + Send + Sync {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{CallOutcome, Entry, Executor, Record, RunLog, Sealed, upstream};
-use crate::agent::nesting;
+use super::{Executor, upstream};
 use crate::model::{Message, ResultStatus, ToolCall, ToolResult};
+use crate::run::{CallOutcome, Entry, Record, RunLog, nesting};
+use crate::secret::Sealed;
 use crate::tool::{Output, Reply, ToolError};
 
 /// Where a call's result goes, and what shapes it.

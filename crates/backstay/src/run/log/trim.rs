@@ -7,14 +7,14 @@ const DROPPED: &str = "[This result was dropped to fit the context window.]";
 /// Replaces the start of a transcript in requests. It stays fixed between trims, so that replies which follow it, and
 /// are signed over it, stay valid.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Trimmed {
+pub(crate) struct Trimmed {
     start: Vec<Message>,
     results: usize,
 }
 
 impl Trimmed {
     /// Empties the oldest `results` tool messages. Their calls stay, so every call still has a result.
-    pub(super) fn new(transcript: &[Message], results: usize) -> Self {
+    pub(crate) fn new(transcript: &[Message], results: usize) -> Self {
         let mut dropped = 0;
         let shorten = |message: &Message| match message.role() {
             Role::Tool if dropped < results => {
@@ -29,17 +29,17 @@ impl Trimmed {
     }
 
     /// The transcript as the model is sent it, in two pieces.
-    pub(super) fn view<'a>(&'a self, transcript: &'a [Message]) -> [&'a [Message]; 2] {
+    pub(crate) fn view<'a>(&'a self, transcript: &'a [Message]) -> [&'a [Message]; 2] {
         [&self.start, transcript.get(self.start.len()..).unwrap_or_default()]
     }
 
-    pub(super) fn truncate(&mut self, messages: usize) {
+    pub(crate) fn truncate(&mut self, messages: usize) {
         self.start.truncate(messages);
     }
 
     /// How many results the next trim drops: enough to free half of what those still there take. The results of the
     /// latest reply are never dropped, as the model has yet to read them.
-    pub(super) fn next_count(&self, transcript: &[Message]) -> Option<usize> {
+    pub(crate) fn next_count(&self, transcript: &[Message]) -> Option<usize> {
         let read = transcript.iter().rposition(|message| message.role() == Role::Assistant)?;
         let results = transcript.iter().take(read).filter(|message| message.role() == Role::Tool).skip(self.results);
         let sizes: Vec<usize> = results.map(|message| message.tool_results().map(saving).sum()).collect();

@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{AgentRun, Outcome, SuspendedRun};
 use crate::call::CallEvent;
 use crate::error::Error;
 use crate::model::{Message, ToolCall, ToolResult, Usage};
+use crate::run::{AgentRun, Outcome, SuspendedRun};
 
 /// Something that happened in a run. With a store, what an event tells of is committed before it is sent.
 #[derive(Clone, Debug, Serialize)]
@@ -92,7 +92,7 @@ pub enum AgentEvent {
 }
 
 impl AgentEvent {
-    pub(super) fn ending(outcome: Result<Outcome, Error>) -> Self {
+    pub(crate) fn ending(outcome: Result<Outcome, Error>) -> Self {
         match outcome {
             Ok(Outcome::Finished(run)) => Self::Done { run: Box::new(run) },
             Ok(Outcome::Suspended(run)) => Self::Suspended { run },
@@ -110,19 +110,19 @@ type Listener = Arc<dyn Fn(&str, &AgentEvent) + Send + Sync>;
 
 /// Those who hear of a run's events, with its id.
 #[derive(Clone, Default)]
-pub(super) struct Listeners(Vec<Listener>);
+pub(crate) struct Listeners(Vec<Listener>);
 
 impl Listeners {
-    pub(super) fn add(&mut self, listener: impl Fn(&str, &AgentEvent) + Send + Sync + 'static) {
+    pub(crate) fn add(&mut self, listener: impl Fn(&str, &AgentEvent) + Send + Sync + 'static) {
         self.0.push(Arc::new(listener));
     }
 
-    pub(super) fn and(&self, more: &Self) -> Self {
+    pub(crate) fn and(&self, more: &Self) -> Self {
         Self([self.0.as_slice(), more.0.as_slice()].concat())
     }
 
     /// The event is made only if someone listens.
-    pub(super) fn emit(&self, run_id: &str, event: impl FnOnce() -> AgentEvent) {
+    pub(crate) fn emit(&self, run_id: &str, event: impl FnOnce() -> AgentEvent) {
         if self.0.is_empty() {
             return;
         }

@@ -2,10 +2,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::SuspendedRun;
-use super::driver::untold;
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Message, ResultStatus, ToolResult, Usage};
+use crate::run::{SuspendedRun, untold};
 
 /// A run that has its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::log::OpenCall;
+use super::Executor;
 use super::tool_result::Slot;
-use super::{Executor, Record, RunLog, Sealed};
-use crate::agent::Decision;
+use crate::run::{Decision, OpenCall, Record, RunLog};
+use crate::secret::Sealed;
 use crate::tool::{Output, ToolError};
 
 impl Executor {

@@ -3,12 +3,11 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::RunLog;
 use super::tool_result::edit_note;
-use crate::agent::nesting;
-use crate::agent::private::Secrets;
 use crate::error::{Error, ErrorCode};
 use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
+use crate::run::{RunLog, nesting};
+use crate::secret::Secrets;
 use crate::tool::{Link, ToolError};
 
 /// A call that agrees with the dependant, and its result if it has one.

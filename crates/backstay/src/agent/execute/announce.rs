@@ -1,8 +1,8 @@
 //! The events that records stand for.
 
-use super::{Entry, Executor, Record, RunLog};
-use crate::agent::{AgentEvent, Outcome};
+use super::Executor;
 use crate::error::Result;
+use crate::run::{AgentEvent, Entry, Outcome, Record, RunLog};
 
 impl Executor {
     /// Tells the listeners of a record that has just been committed. Replayed records are not announced.

@@ -17,7 +17,7 @@ pub(crate) fn check(what: &str, value: &Value) -> Result<()> {
 }
 
 /// The same for all the JSON in a message.
-pub(super) fn check_message(what: &str, message: &Message) -> Result<()> {
+pub(crate) fn check_message(what: &str, message: &Message) -> Result<()> {
     let in_parts = message.parts().iter().flat_map(|part| {
         let arguments = match &part.content {
             Content::ToolCall(call) => Some(&call.arguments),

@@ -6,18 +6,19 @@ use serde_json::Value;
 
 use super::charge::{self, Exchange};
 use super::executor::facts;
-use super::{Entry, Executor, Gate, PlannedCall, Record, RunLog, Turn, upstream};
+use super::{Executor, upstream};
+use crate::agent::ContextOverflow;
 use crate::agent::steering::{Progress, Step, guarded};
-use crate::agent::{AgentEvent, ContextOverflow, nesting};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, Digest, FinishReason, Message, Origin, ResultStatus, ToolCall, Usage};
+use crate::run::{AgentEvent, Entry, Gate, PlannedCall, Record, RunLog, Turn, nesting};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
 
 impl Executor {
-    /// Performs [`Action::CallModel`](super::Action::CallModel).
+    /// Performs [`Action::CallModel`](crate::run::Action::CallModel).
     pub async fn call_model(&self, log: &RunLog) -> Record {
         let request = match self.should_stop(log) {
             Ok(true) => return self.record(Entry::Stopped),

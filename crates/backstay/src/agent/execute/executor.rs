@@ -8,17 +8,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::charge::Unreported;
 use super::prompt::Prompt;
-use super::untold::{unknown_calls, untold};
-use super::{Entry, Limits, Record, RunLog, TimedEvent, ToolFacts};
 use crate::agent::answer::AnswerFormat;
-use crate::agent::event::Listeners;
-use crate::agent::private::Secrets;
-use crate::agent::run::{Input, Options};
-use crate::agent::{Agent, AgentEvent, ToolErrorPolicy};
+use crate::agent::run::Options;
+use crate::agent::{Agent, ToolErrorPolicy};
 use crate::call::{CallEvent, Observer};
 use crate::error::{Error, Result};
 use crate::model::{Bound, EffectiveBound, Message};
 use crate::policy::{Budget, Clock, Deadline, Meter, Overrides};
+use crate::run::{
+    AgentEvent, Entry, Input, Limits, Listeners, Record, RunLog, TimedEvent, ToolFacts, unknown_calls, untold,
+};
+use crate::secret::Secrets;
 use crate::tool::{ToolContext, Wired};
 
 /// Performs a run's actions, one record at a time. It lives for one stretch of the run, from its start or a resume to
@@ -180,6 +180,10 @@ impl Executor {
             .remaining()
             .is_zero()
             .then(|| Error::timed_out(self.0.deadline.bound(), "the run did not finish"))
+    }
+
+    pub(in crate::agent) fn token(&self) -> &CancellationToken {
+        &self.0.token
     }
 
     pub(super) fn tool(&self, name: &str) -> Option<&Wired> {

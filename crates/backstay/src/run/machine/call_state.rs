@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallOutcome, PlannedCall, ToolFacts, WaitReason};
+use super::{CallOutcome, PlannedCall, ToolFacts};
 use crate::model::Digest;
+use crate::run::WaitReason;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Call {

@@ -4,7 +4,7 @@ use crate::call::Schema;
 use crate::model::{Digest, Message, ResultStatus, Role};
 
 /// What has followed the model's last answer. A reply that was paused or sent back for repair is none.
-pub(in crate::agent) fn untold(messages: &[Message]) -> &[Message] {
+pub(crate) fn untold(messages: &[Message]) -> &[Message] {
     let is_answer = |[reply, next]: &[Message; 2]| {
         reply.role() == Role::Assistant
             && reply.tool_calls().next().is_none()
@@ -16,7 +16,7 @@ pub(in crate::agent) fn untold(messages: &[Message]) -> &[Message] {
 }
 
 /// The calls of unknown outcome that the user has not been told of. A run that goes on from there must not repeat them.
-pub(super) fn unknown_calls(messages: &[Message]) -> Vec<Digest> {
+pub(crate) fn unknown_calls(messages: &[Message]) -> Vec<Digest> {
     let mut reply = None;
     let mut unknown = Vec::new();
     for message in untold(messages) {

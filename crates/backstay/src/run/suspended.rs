@@ -4,23 +4,23 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
-use super::driver::{Record, RunLog};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Message, ToolCall};
+use crate::run::{Record, RunLog};
 
 /// A run that waits for a person. Serialise it, [decide](Self::decide) on each pending call, and give it to
-/// [`Agent::resume`](super::Agent::resume), in any process. It holds no key and no private data.
+/// [`Agent::resume`](crate::Agent::resume), in any process. It holds no key and no private data.
 ///
 /// Whoever can edit the serialised form can approve anything, and each resume of a copy runs the approved calls, with
 /// the same idempotency keys. So keep it on the server and resume it once, or use a store, which sees to both.
 #[derive(Clone)]
 pub struct SuspendedRun {
-    pub(super) run_id: String,
-    pub(super) log: Box<RunLog>,
+    pub(crate) run_id: String,
+    pub(crate) log: Box<RunLog>,
     /// For a store: each call's id, decision and decider. Never serialised, so that edited text decides nothing there.
-    pub(super) decisions: Vec<(String, Decision, String)>,
+    pub(crate) decisions: Vec<(String, Decision, String)>,
     /// A store continues it, so its transcript is not for its caller to continue as well.
-    pub(super) is_kept: bool,
+    pub(crate) is_kept: bool,
 }
 
 /// A tool call that needs a person's decision.
@@ -75,7 +75,7 @@ pub enum Decision {
 }
 
 impl SuspendedRun {
-    pub(super) fn new(run_id: &str, log: RunLog) -> Self {
+    pub(crate) fn new(run_id: &str, log: RunLog) -> Self {
         Self { run_id: run_id.to_owned(), log: Box::new(log), decisions: Vec::new(), is_kept: false }
     }
 
@@ -101,7 +101,7 @@ impl SuspendedRun {
         Ok(())
     }
 
-    pub(super) fn into_error(self) -> Error {
+    pub(crate) fn into_error(self) -> Error {
         let tools: Vec<String> = self.pending().iter().map(|pending| format!("`{}`", pending.call.name)).collect();
         let message = format!("the run waits for a person to decide on {}; `Run::outcome` gives it", tools.join(", "));
         let error = self.log.reported(&self.run_id, Error::new(ErrorCode::Waiting, message));

@@ -5,20 +5,22 @@ use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
-use super::{Action, Entry, Executor, Journal, Record, RunLog, Unrun};
+use super::execute::Executor;
+use super::journal::Journal;
 use crate::error::{Error, Result};
 use crate::model::Bound;
 use crate::policy::Deadline;
+use crate::run::{Action, Entry, Record, RunLog, Unrun};
 
 /// Drives `log` until it rests. `committed` of its records are in the journal already. An error means that the driver
 /// had to give the run up, which is then no more over than after a crash.
-pub(in crate::agent) async fn drive(
+pub(super) async fn drive(
     executor: &Executor,
     log: &mut RunLog,
     committed: usize,
     journal: Option<&dyn Journal>,
 ) -> Result<()> {
-    let stop_tools = executor.0.token.child_token();
+    let stop_tools = executor.token().child_token();
     let _end_tools_with_driver = stop_tools.clone().drop_guard();
     let (starting, running) = (Vec::new(), FuturesUnordered::new());
     let mut driver = Driver { executor, log, journal, committed, stop_tools, starting, running, upstream_wait: None };

@@ -1,59 +1,13 @@
-//! How a run comes to rest: its failure, a person's decisions, and the outcome that a log stands for.
+//! The outcome that a log stands for, and the records that end a run or decide on it while nobody drives it.
 
 use jiff::Timestamp;
 
-use super::{Entry, Executor, Failure, Record, RunLog, RunStatus, Turn, Verdict, WaitReason};
-use crate::agent::{AgentRun, Decision, Outcome, PendingCall, SuspendedRun, nesting};
+use super::{Record, RunLog};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Digest, Message};
-
-impl Executor {
-    /// Performs [`Action::Fail`](super::Action::Fail).
-    pub fn fail(&self, log: &RunLog, failure: Failure) -> Record {
-        let name = |position| log.call(position).map(|call| call.name.clone());
-        let error = match failure {
-            Failure::MaxSteps => {
-                let message = format!("the model was not done after max_steps of {}", log.machine().limits().max_steps);
-                Some(Error::new(ErrorCode::MaxStepsExceeded, message))
-            }
-            Failure::Tool(position) => log.open_calls().get(position).and_then(|open| {
-                let mut error = open.error.clone()?;
-                error.message = format!("tool `{}`: {}", open.call.name, error.message);
-                Some(error)
-            }),
-            Failure::Repeated(position) => name(position).map(|name| {
-                let message = format!("the model keeps repeating a call of `{name}` that keeps failing");
-                let mut error = Error::new(ErrorCode::ToolExecutionFailed, message);
-                error.context.tool = Some(name);
-                error
-            }),
-            Failure::BadReply => {
-                log.latest(|entry| matches!(entry, Entry::Replied(_))).and_then(|r| r.body.error.clone())
-            }
-        };
-        let mut error = error.unwrap_or_else(|| broken("why it failed"));
-        error.context.step = Some(log.machine().steps().max(1));
-        self.failed(log, error)
-    }
-
-    /// The record that ends a run whose token has fired or whose deadline has passed. It names the tool that was cut off.
-    pub fn interrupted(&self, log: &RunLog) -> Option<Record> {
-        let mut error = self.interruption()?;
-        let is_same = |own: &Error| own.code == error.code && own.context.bound == error.context.bound;
-        let cut_off = log.open_calls().iter().find(|open| open.error.as_ref().is_some_and(is_same));
-        if let Some(call) = cut_off.map(|open| &open.call).or_else(|| log.call(log.machine().running().next()?)) {
-            (error.context.tool, error.context.step) = (Some(call.name.clone()), Some(log.machine().steps()));
-        }
-        Some(self.failed(log, error))
-    }
-
-    /// The record that ends a run with `error`.
-    pub fn failed(&self, log: &RunLog, error: Error) -> Record {
-        let mut record = self.record(Entry::Failed);
-        record.body.error = Some(log.located(error.redacted(&self.0.secrets.everywhere)));
-        record
-    }
-}
+use crate::run::{
+    AgentRun, Decision, Entry, Outcome, PendingCall, RunStatus, SuspendedRun, Turn, Verdict, WaitReason, nesting,
+};
 
 impl RunLog {
     /// What the log comes to: the answer, the suspended run, or the error with the run so far. `None` while the run has
@@ -162,7 +116,7 @@ impl RunLog {
         Record::new(entry, now, self.records().last().map_or(0, |record| record.elapsed_ms))
     }
 
-    fn located(&self, mut error: Error) -> Error {
+    pub(crate) fn located(&self, mut error: Error) -> Error {
         let between_steps = self.open_calls().iter().all(|open| open.result.is_some());
         error.context.step.get_or_insert(self.machine().steps().saturating_add(between_steps.into()));
         error.with_partial_run(None)
@@ -174,17 +128,11 @@ impl RunLog {
         format!("{suspensions}.{position}")
     }
 
-    fn latest(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&Record> {
+    pub(crate) fn latest(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&Record> {
         self.records().iter().rfind(|record| is_wanted(&record.entry))
     }
 }
 
-pub(in crate::agent) fn mark_span_failed(error: &Error) {
-    tracing::Span::current()
-        .record("error.type", tracing::field::display(error.code))
-        .record("otel.status_code", "ERROR");
-}
-
-fn broken(what: &str) -> Error {
+pub(crate) fn broken(what: &str) -> Error {
     Error::new(ErrorCode::Storage, format!("the run's log does not hold {what}"))
 }

@@ -7,15 +7,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::tool_result::Slot;
-use super::{CallOutcome, Entry, Executor, Record, RunLog, Unrun, upstream};
-use crate::agent::Decision;
+use super::{Executor, upstream};
 use crate::error::{Error, ErrorCode};
 use crate::model::{Bound, BoundSource, EffectiveBound, ResultStatus};
 use crate::policy::{Budget, Deadline, Meter, Spend};
+use crate::run::{CallOutcome, Decision, Entry, Record, RunLog, Unrun};
 use crate::tool::{CallSite, Invocation, ToolContext, ToolError, Wired};
 
 impl Executor {
-    /// Prepares [`Action::StartTool`](super::Action::StartTool). If the call cannot run, gives its result at once.
+    /// Prepares [`Action::StartTool`](crate::run::Action::StartTool). If the call cannot run, gives its result at once.
     /// Otherwise commit `ToolStarted`, then poll the future, which starts the tool's time. `stop` cancels it.
     pub fn start_tool(
         &self,
@@ -68,7 +68,7 @@ impl Executor {
         Ok(running.instrument(span))
     }
 
-    /// Performs [`Action::Answer`](super::Action::Answer).
+    /// Performs [`Action::Answer`](crate::run::Action::Answer).
     pub fn answer(&self, log: &RunLog, position: usize, why: Unrun) -> Record {
         let slot = self.slot(log, position);
         let error = match why {

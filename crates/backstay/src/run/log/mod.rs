@@ -1,19 +1,26 @@
 //! A run's records, folded into its transcript and totals.
 
+mod ending;
+mod record;
+mod trim;
+mod unreported;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::trim::Trimmed;
-use super::untold::untold;
-use super::{Body, Entry, Machine, Record, Sealed, Turn};
-use crate::agent::Decision;
 use crate::error::{Error, PartialRun};
 use crate::model::{Digest, EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
 use crate::policy::{Budget, Spend};
+use crate::run::{Decision, Entry, Machine, Turn};
+use crate::secret::Sealed;
 use crate::tool::CallKey;
+pub(crate) use ending::broken;
+pub use record::{Body, Record, TimedEvent};
+use trim::Trimmed;
+pub(crate) use unreported::{unknown_calls, untold};
 
 /// Everything that a run has done. Resuming, approving and reporting a failure all start by replaying records into it.
 #[derive(Clone, Debug, Default)]
@@ -42,18 +49,18 @@ pub struct RunLog {
 
 /// A call of the latest reply.
 #[derive(Clone, Debug)]
-pub(super) struct OpenCall {
+pub(crate) struct OpenCall {
     /// With a person's arguments, if they edited the model's.
-    pub(super) call: ToolCall,
-    pub(super) key: CallKey,
-    pub(super) is_edited: bool,
-    pub(super) decision: Option<Decision>,
+    pub(crate) call: ToolCall,
+    pub(crate) key: CallKey,
+    pub(crate) is_edited: bool,
+    pub(crate) decision: Option<Decision>,
     /// The whole decision, if that is redacted.
-    pub(super) sealed_decision: Option<Arc<Sealed>>,
+    pub(crate) sealed_decision: Option<Arc<Sealed>>,
     /// The same for the latest edit, which a later `Rerun` does not undo.
-    pub(super) sealed_edit: Option<Arc<Sealed>>,
-    pub(super) result: Option<Message>,
-    pub(super) error: Option<Error>,
+    pub(crate) sealed_edit: Option<Arc<Sealed>>,
+    pub(crate) result: Option<Message>,
+    pub(crate) error: Option<Error>,
 }
 
 impl RunLog {
@@ -91,7 +98,7 @@ impl RunLog {
     }
 
     /// Puts each record in place of the one with its number.
-    pub(super) fn replace(&mut self, changed: Vec<(usize, Record)>) {
+    pub(crate) fn replace(&mut self, changed: Vec<(usize, Record)>) {
         if changed.is_empty() {
             return;
         }
@@ -113,6 +120,11 @@ impl RunLog {
     /// What the run has used, its sub-agents included.
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// The variant of its agent that had the run last.
+    pub fn variant(&self) -> Option<&Value> {
+        self.records().iter().rev().find_map(|record| record.body.variant.as_deref())
     }
 
     /// The run's context.
@@ -154,7 +166,7 @@ impl RunLog {
     }
 
     /// Whether a tool that `has_effects` may have had one in this run, or in the broken-off work that it continues.
-    pub(in crate::agent) fn may_have_acted(&self, has_effects: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn may_have_acted(&self, has_effects: impl Fn(&str) -> bool) -> bool {
         let transcript = self.partial_run().transcript;
         let mut results = untold(&transcript).iter().flat_map(Message::tool_results);
         results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
@@ -165,7 +177,7 @@ impl RunLog {
         self.transcript.get(..self.history_len).unwrap_or_default()
     }
 
-    pub(super) fn transcript(&self) -> &[Message] {
+    pub(crate) fn transcript(&self) -> &[Message] {
         &self.transcript
     }
 
@@ -173,29 +185,29 @@ impl RunLog {
         self.spend
     }
 
-    pub(super) fn budget(&self) -> Option<Budget> {
+    pub(crate) fn budget(&self) -> Option<Budget> {
         self.budget
     }
 
-    pub(super) fn trimmed(&self) -> &Trimmed {
+    pub(crate) fn trimmed(&self) -> &Trimmed {
         &self.trimmed
     }
 
-    pub(super) fn open_calls(&self) -> &[OpenCall] {
+    pub(crate) fn open_calls(&self) -> &[OpenCall] {
         &self.calls
     }
 
     /// Where the latest reply is in the transcript.
-    pub(super) fn reply_at(&self) -> usize {
+    pub(crate) fn reply_at(&self) -> usize {
         self.results_at.saturating_sub(1)
     }
 
-    pub(super) fn whole(&self, reply_at: usize, position: usize) -> Option<&Arc<Sealed>> {
+    pub(crate) fn whole(&self, reply_at: usize, position: usize) -> Option<&Arc<Sealed>> {
         self.wholes.get(&(reply_at, position))
     }
 
     /// The text of the run's last turn, which a pause may have split over several replies.
-    pub(super) fn turn_text(&self) -> String {
+    pub(crate) fn turn_text(&self) -> String {
         let own = self.transcript.get(self.history_len..).unwrap_or_default();
         let input = self.records.first().map_or(0, |started| started.body.messages.len());
         let replies = own.get(input..).unwrap_or_default();

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::private::Secrets;
-use crate::model::{base64_joints, spellings};
+use super::redactor::{base64_joints, spellings};
+use super::run_secrets::Secrets;
 
 /// JSON text with a named gap wherever it held a private value. The gaps are structure and not markers in the text, so
 /// no tool's output can ask for a secret to be filled in.
@@ -27,7 +27,7 @@ enum Piece {
 
 impl Sealed {
     /// `None` if `value` holds a secret that has no name to fill it in by, such as a provider's key.
-    pub(super) fn new(value: &Value, secrets: &Secrets) -> Option<Self> {
+    pub(crate) fn new(value: &Value, secrets: &Secrets) -> Option<Self> {
         let mut pieces = vec![Piece::Text(value.to_string())];
         for secret in secrets.everywhere.spellings() {
             let written = as_in_json(secret);
@@ -44,13 +44,13 @@ impl Sealed {
     }
 
     /// Stands for a value that could not be kept. It never opens.
-    pub(super) fn lost() -> Self {
+    pub(crate) fn lost() -> Self {
         Self(Vec::new())
     }
 
     /// The value, with the private data as it is now. `None` if the run no longer has some of that, or if it has
     /// changed so that it would garble the Base64 around it.
-    pub(super) fn open(&self, secrets: &Secrets) -> Option<Value> {
+    pub(crate) fn open(&self, secrets: &Secrets) -> Option<Value> {
         let mut json = String::new();
         for piece in &self.0 {
             match piece {

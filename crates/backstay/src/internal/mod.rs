@@ -1,0 +1,4 @@
+//! What backstay's other crates need and users do not. Those crates pin this one's exact version, so it may change in
+//! any release.
+
+pub mod run;
