@@ -71,6 +71,6 @@ pub use policy::{Backoff, Budget, Config, Retry};
 #[cfg(feature = "store")]
 pub use store::Store;
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Tool, ToolContext, ToolError, tool};
+pub use tool::{OnUnknownOutcome, Tool, ToolContext, ToolError, tool};
 // Their types are in the API, so users need these very versions.
 pub use {jiff, reqwest};

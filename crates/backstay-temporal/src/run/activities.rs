@@ -85,7 +85,7 @@ impl RunActivities {
                 return Err(error);
             }
             // With no executor the run can only be ended, and its calls closed.
-            Err(error) => (None, log.abandonment(error, Timestamp::now())),
+            Err(error) => (None, log.failure_records(error, Timestamp::now())),
         };
         if token.is_cancelled() && records.iter().any(is_cancellation) {
             return Ok(None);

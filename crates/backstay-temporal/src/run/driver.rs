@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use backstay::ErrorCode;
-use backstay::internal::run::{Action, Entry, Machine, RunStatus, Unrun};
+use backstay::internal::run::{Action, Entry, Machine, RunStatus, SkipReason};
 use backstay::model::EffectiveBound;
 use backstay::store::StoredStatus;
 use futures_util::FutureExt;
@@ -81,7 +81,7 @@ impl<'a> Driver<'a> {
                 }
                 Action::AwaitTools if self.flights.is_empty() => self.after_loss(),
                 Action::AwaitTools => match self.await_tools().await? {
-                    Some(call) => Work::Answer(call, Unrun::WaitedTooLong),
+                    Some(call) => Work::Answer(call, SkipReason::WaitedTooLong),
                     None => continue,
                 },
             };

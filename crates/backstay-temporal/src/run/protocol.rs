@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use backstay::internal::run::{Entry, Failure, Machine, RunLog, Unrun, Verdict};
+use backstay::internal::run::{Entry, Failure, Machine, RunLog, SkipReason, Verdict};
 use backstay::model::{Digest, EffectiveBound};
 use backstay::schedule::driver::output_of;
 use backstay::store::driver::summary_of;
@@ -77,7 +77,7 @@ pub(super) enum Work {
     Resume,
     CallModel,
     CallTool(usize),
-    Answer(usize, Unrun),
+    Answer(usize, SkipReason),
     /// The call keeps losing its worker, and is not tried again.
     GiveUp(usize),
     Suspend,

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerFormat;
-use super::definition::Definition;
+use super::definition::AgentDefinition;
 use super::journal::Durability;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
@@ -208,7 +208,7 @@ impl AgentBuilder {
             client.require_prices(&self.model)?;
         }
         let tools = Arc::new(Toolbox::new(&self.tools)?);
-        Ok(Agent(Arc::new(Definition {
+        Ok(Agent(Arc::new(AgentDefinition {
             overrides: self.overrides,
             private: self.private.checked(&tools)?,
             client,

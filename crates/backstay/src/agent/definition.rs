@@ -22,10 +22,10 @@ use crate::tool::Toolbox;
 
 /// A model with instructions, tools and limits. Clones are cheap, and any number of runs may share one.
 #[derive(Clone)]
-pub struct Agent(pub(crate) Arc<Definition>);
+pub struct Agent(pub(crate) Arc<AgentDefinition>);
 
 #[derive(Clone)]
-pub(crate) struct Definition {
+pub(crate) struct AgentDefinition {
     pub(crate) client: Client,
     pub(crate) token: Option<CancellationToken>,
     pub(crate) durability: Option<Arc<dyn Durability>>,

@@ -10,7 +10,7 @@ use super::journal::Journal;
 use crate::error::{Error, Result};
 use crate::model::Bound;
 use crate::policy::Deadline;
-use crate::run::{Action, Entry, Record, RunLog, Unrun};
+use crate::run::{Action, Entry, Record, RunLog, SkipReason};
 
 /// Drives `log` until it rests. `committed` of its records are in the journal already. An error means that the driver
 /// had to give the run up, which is then no more over than after a crash.
@@ -116,7 +116,7 @@ impl Driver<'_> {
         let deadline = *self.upstream_wait.get_or_insert_with(|| Deadline::after(bound));
         match tokio::time::timeout_at(deadline.instant(), self.finished_tool()).await {
             Ok(record) => record,
-            Err(_) => self.executor.answer(self.log, call, Unrun::WaitedTooLong),
+            Err(_) => self.executor.answer(self.log, call, SkipReason::WaitedTooLong),
         }
     }
 

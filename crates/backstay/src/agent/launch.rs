@@ -131,11 +131,7 @@ impl Run {
             }
         }
         match &self.source {
-            Source::Input(input) if committed == 0 => {
-                let mut started = executor.start(input);
-                started.body.input_digest = journal.as_ref().and_then(|_| self.input_digest());
-                log.push(started);
-            }
+            Source::Input(input) if committed == 0 => log.push(executor.start(input)),
             _ if self.is_at_rest(&log) => {}
             _ => log.push(executor.resume(&log)),
         }

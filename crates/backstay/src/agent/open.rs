@@ -50,10 +50,10 @@ impl Run {
             }
             opened => opened?,
         };
-        let stored = log.records().first().and_then(|started| started.body.input_digest);
+        let stored = log.start().and_then(|start| start.input_digest);
         if stored.is_some() && self.input_digest().is_some_and(|given| Some(given) != stored) {
             let clash = format!("the run `{}` exists, with another input or context", self.run_id());
-            return Err(Error::invalid_request(clash));
+            return Err(Error::conflict(clash));
         }
         Ok((log, Some(journal)))
     }

@@ -71,6 +71,16 @@ pub struct ErrorFields {
     /// The provider rejected its own model's output, so the call asks again though the code is not retryable.
     #[serde(skip)]
     pub(crate) is_failed_turn: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    refusal: Option<Refusal>,
+}
+
+/// Why an `InvalidRequest` was refused, where the request itself is well formed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Refusal {
+    NotFound,
+    Conflict,
 }
 
 impl Error {
@@ -89,8 +99,29 @@ impl Error {
             cause: Cause::default(),
             exact_retry_after: None,
             is_failed_turn: false,
+            refusal: None,
         };
         Self(Box::new(Inner { fields, partial_run: None }))
+    }
+
+    /// An `InvalidRequest` that names a run, a job or a conversation that does not exist.
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::refused(Refusal::NotFound, message)
+    }
+
+    /// An `InvalidRequest` that clashes with the state of a run or a job, as a second decision on one call does.
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::refused(Refusal::Conflict, message)
+    }
+
+    /// Whether the request named a run, a job or a conversation that does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.refusal == Some(Refusal::NotFound)
+    }
+
+    /// Whether the request clashed with the state of a run or a job.
+    pub fn is_conflict(&self) -> bool {
+        self.refusal == Some(Refusal::Conflict)
     }
 
     /// Sets what `source()` returns.
@@ -128,6 +159,12 @@ impl Error {
 
     pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
         Self::new(ErrorCode::InvalidRequest, message)
+    }
+
+    fn refused(refusal: Refusal, message: impl Into<String>) -> Self {
+        let mut error = Self::invalid_request(message);
+        error.refusal = Some(refusal);
+        error
     }
 
     pub(crate) fn cancelled() -> Self {

@@ -3,6 +3,6 @@
 pub use crate::agent::execute::Executor;
 pub use crate::agent::launch::check_run_id;
 pub use crate::run::{
-    Action, Body, CallOutcome, Entry, Failure, Gate, Limits, Machine, PlannedCall, Record, RunLog, RunStatus,
-    TimedEvent, ToolFacts, Turn, Unrun, Verdict,
+    Action, Body, CallOutcome, DecisionDetails, Details, Entry, Failure, Gate, Limits, Machine, PlannedCall, Record,
+    ReplyKind, RunLog, RunStatus, SkipReason, StartDetails, Terms, TimedEvent, ToolFacts, Verdict,
 };

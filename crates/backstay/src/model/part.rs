@@ -149,6 +149,12 @@ pub struct ToolResult {
     /// The arguments that the tool ran with, where a person changed the model's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited_arguments: Option<Box<Value>>,
+    /// The call was identical to an earlier one of its reply, so it did not run, and `content` only says so.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    /// The calls of unknown outcome that a sub-agent made for this call, at any depth.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown_inside: Vec<ToolCall>,
 }
 
 impl ToolResult {
@@ -162,6 +168,8 @@ impl ToolResult {
             cut: false,
             redacted: false,
             edited_arguments: None,
+            duplicate: false,
+            unknown_inside: Vec::new(),
         }
     }
 

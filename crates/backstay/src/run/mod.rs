@@ -3,6 +3,7 @@
 //! A run is a log of [`Record`]s. The [`Machine`] reads only their [`Entry`] and names the next [`Action`]. The
 //! [`RunLog`] adds the details: messages, results and errors.
 
+mod decision;
 mod event;
 mod input;
 mod log;
@@ -11,13 +12,15 @@ pub(crate) mod nesting;
 mod outcome;
 mod suspended;
 
+pub use decision::{Decision, PendingCall, WaitReason};
 pub use event::AgentEvent;
 pub(crate) use event::Listeners;
 pub use input::Input;
-pub use log::{Body, Record, RunLog, TimedEvent};
-pub(crate) use log::{OpenCall, broken, unknown_calls, untold};
+pub use log::{Body, DecisionDetails, Details, Record, RunLog, StartDetails, Terms, TimedEvent};
+pub(crate) use log::{OpenCall, broken, since_last_answer, unknown_calls};
 pub use machine::{
-    Action, CallOutcome, Entry, Failure, Gate, Limits, Machine, PlannedCall, RunStatus, ToolFacts, Turn, Unrun, Verdict,
+    Action, CallOutcome, Entry, Failure, Gate, Limits, Machine, PlannedCall, ReplyKind, RunStatus, SkipReason,
+    ToolFacts, Verdict,
 };
 pub use outcome::{AgentRun, Outcome};
-pub use suspended::{Decision, PendingCall, SuspendedRun, WaitReason};
+pub use suspended::SuspendedRun;

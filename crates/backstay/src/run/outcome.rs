@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Message, ResultStatus, ToolResult, Usage};
-use crate::run::{SuspendedRun, untold};
+use crate::run::{SuspendedRun, since_last_answer};
 
 /// A run that has its answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ impl AgentRun {
     /// The results of calls that gave no answer on the way, as at a time-out. The model was told that they may have
     /// had their effect, and answered all the same, so look before you rely on what it says of them.
     pub fn unknown_outcomes(&self) -> Vec<&ToolResult> {
-        let results = untold(&self.transcript).iter().flat_map(Message::tool_results);
+        let results = since_last_answer(&self.transcript).iter().flat_map(Message::tool_results);
         results.filter(|result| result.status == ResultStatus::Unknown).collect()
     }
 

@@ -2,11 +2,11 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::Value;
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Message, ToolCall};
-use crate::run::{Record, RunLog};
+use crate::model::Message;
+use crate::run::decision::{Decision, PendingCall};
+use crate::run::log::{Record, RunLog};
 
 /// A run that waits for a person. Serialise it, [decide](Self::decide) on each pending call, and give it to
 /// [`Agent::resume`](crate::Agent::resume), in any process. It holds no key and no private data.
@@ -21,57 +21,6 @@ pub struct SuspendedRun {
     pub(crate) decisions: Vec<(String, Decision, String)>,
     /// A store continues it, so its transcript is not for its caller to continue as well.
     pub(crate) is_kept: bool,
-}
-
-/// A tool call that needs a person's decision.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct PendingCall {
-    /// Names this wait of this call within its run.
-    pub id: String,
-    /// The tool and the model's arguments.
-    pub call: ToolCall,
-    /// Why it waits.
-    pub reason: WaitReason,
-}
-
-/// Why a call waits for a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum WaitReason {
-    /// Its tool requires approval.
-    Approval,
-    /// It started, gave no answer, and is not safe to run again.
-    UnknownOutcome,
-    /// Its tool has gone or changed since the model made the call.
-    ToolChanged,
-}
-
-/// What a person says about a [`PendingCall`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "decision", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Decision {
-    /// Run a call that waits for approval.
-    Approve,
-    /// Run it with other arguments. They are validated like the model's, and the model is told of them.
-    Edit {
-        /// The new arguments.
-        arguments: Value,
-    },
-    /// Fail the call without running it. The run goes on.
-    Deny {
-        /// What the model is told.
-        reason: String,
-    },
-    /// Run a call whose outcome is unknown, or whose tool has changed.
-    Rerun,
-    /// Answer the call without running it.
-    Supply {
-        /// What the model gets as the tool's result.
-        result: Value,
-    },
 }
 
 impl SuspendedRun {

@@ -20,5 +20,6 @@ pub fn tool_context(context: Value, token: CancellationToken) -> ToolContext {
         token,
         meter: Meter::new(Budget::default(), Spend::default(), None),
         redactor: Redactor::default(),
+        unknown_rules: Default::default(),
     })
 }

@@ -1,11 +1,12 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::Usage;
+use super::unknown::UnknownRules;
+use crate::model::{ToolCall, Usage};
 use crate::policy::{Deadline, Meter};
 use crate::secret::Redactor;
 
@@ -17,6 +18,8 @@ struct Shared {
     site: CallSite,
     watches_token: AtomicBool,
     usage: Mutex<Option<Usage>>,
+    /// The calls of unknown outcome that this call's sub-agent ended with.
+    unknown_inside: OnceLock<Vec<ToolCall>>,
 }
 
 /// Where, and within what limits, one call runs.
@@ -30,6 +33,7 @@ pub(crate) struct CallSite {
     pub(crate) token: CancellationToken,
     pub(crate) meter: Meter,
     pub(crate) redactor: Redactor,
+    pub(crate) unknown_rules: UnknownRules,
 }
 
 /// Where in its run a call was first made.
@@ -41,7 +45,12 @@ pub(crate) struct CallKey {
 
 impl ToolContext {
     pub(crate) fn new(site: CallSite) -> Self {
-        Self(Arc::new(Shared { site, watches_token: AtomicBool::new(false), usage: Mutex::new(None) }))
+        Self(Arc::new(Shared {
+            site,
+            watches_token: AtomicBool::new(false),
+            usage: Mutex::new(None),
+            unknown_inside: OnceLock::new(),
+        }))
     }
 
     /// The run's context, which the model never sees. `Null` if the run has none.
@@ -54,8 +63,8 @@ impl ToolContext {
         &self.site().run_id
     }
 
-    /// A key that is unique to this call, and the same on every resume and when the model repeats a call whose outcome is
-    /// unknown. Pass it to services that deduplicate.
+    /// A key that is unique to this call, and the same on every resume and when the model repeats a call that did not
+    /// succeed. Pass it to services that deduplicate.
     pub fn idempotency_key(&self) -> String {
         let CallSite { run_id, key: CallKey { step, position }, .. } = self.site();
         format!("{run_id}:{step}:{position}")
@@ -84,6 +93,15 @@ impl ToolContext {
     /// Counts a sub-agent's model call as it happens, so that its usage outlives a time-out.
     pub(crate) fn add_usage(&self, usage: Usage) {
         *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default() += usage;
+    }
+
+    pub(crate) fn set_unknown_inside(&self, calls: Vec<ToolCall>) {
+        // A call runs one sub-agent, which ends once.
+        let _ = self.0.unknown_inside.set(calls);
+    }
+
+    pub(crate) fn unknown_inside(&self) -> &[ToolCall] {
+        self.0.unknown_inside.get().map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {

@@ -1,40 +1,41 @@
-use std::fmt;
-use std::sync::{Arc, OnceLock};
+//! A tool's settings, as its builder collects them.
+
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::handler::Handler;
-use super::signature::Signature;
-use crate::error::Result;
+use super::context::ToolContext;
+use super::reply::Reply;
+use super::unknown::OnUnknownOutcome;
 
-/// Starts a tool. Give it a description and one of the `execute` methods; the agent's `build` checks it.
-pub fn tool(name: impl Into<String>) -> Tool {
-    Tool(Arc::new(Definition { name: name.into(), ..Definition::default() }))
-}
+pub(super) type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync>;
 
-/// Something that an agent's model can call. Clones share the code and the compiled schema.
-#[derive(Clone)]
-#[must_use]
-pub struct Tool(pub(super) Arc<Definition>);
+/// Says, from a call's arguments and the run's context, whether a person must approve the call.
+type ApprovalPredicate = Arc<dyn Fn(&Value, &Value) -> bool + Send + Sync>;
 
-type Predicate = Arc<dyn Fn(&Value) -> bool + Send + Sync>;
+type TypeCheck = fn(&Value) -> serde_json::Result<()>;
 
 #[derive(Clone, Default)]
-pub(super) struct Definition {
+pub(super) struct ToolDefinition {
     pub(super) name: String,
     pub(super) description: String,
     pub(super) schema: Option<Value>,
     /// The schema of the type that its code takes.
     pub(super) derived_schema: Option<Value>,
+    /// Whether that type takes these arguments. A type may reject what its schema allows.
+    pub(super) fits_type: Option<TypeCheck>,
     pub(super) handler: Option<Handler>,
     pub(super) idempotent: bool,
+    pub(super) on_unknown_outcome: Option<OnUnknownOutcome>,
+    /// If it runs a sub-agent: the tools inside, at any depth, that are not idempotent.
+    pub(super) inner_tools: Vec<String>,
     pub(super) timeout: Option<Duration>,
-    pub(super) approval: Option<Predicate>,
+    pub(super) approval: Option<ApprovalPredicate>,
     pub(super) dependencies: Vec<Dependency>,
     pub(super) pairings: Vec<Pairing>,
     pub(super) private_arguments: Vec<PrivateArgument>,
-    signature: OnceLock<Result<Arc<Signature>>>,
 }
 
 #[derive(Clone)]
@@ -55,109 +56,4 @@ pub(super) struct Pairing {
 pub(super) struct PrivateArgument {
     pub(super) key: String,
     pub(super) argument: String,
-}
-
-impl Tool {
-    /// The name that the model calls it by.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// Gives it another name, as when two sources of tools clash.
-    pub fn renamed(mut self, name: impl Into<String>) -> Self {
-        self.edit().name = name.into();
-        self
-    }
-
-    /// Tells the model what it does and when to use it.
-    pub fn description(mut self, text: impl Into<String>) -> Self {
-        self.edit().description = text.into();
-        self
-    }
-
-    /// Sets the JSON Schema of the arguments, in place of one derived from a type.
-    pub fn raw_schema(mut self, schema: Value) -> Self {
-        self.edit().schema = Some(schema);
-        self
-    }
-
-    /// Declares that running the same call twice does no harm, so a call of unknown outcome may run again.
-    pub fn idempotent(mut self) -> Self {
-        self.edit().idempotent = true;
-        self
-    }
-
-    /// Sets `tool_execution_timeout` for this tool alone.
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.edit().timeout = Some(timeout);
-        self
-    }
-
-    /// Suspends the run before each call, until a person decides.
-    pub fn requires_approval(self) -> Self {
-        self.requires_approval_if(|_| true)
-    }
-
-    /// Suspends the run before each call whose arguments, without those that the runtime fills, satisfy `predicate`.
-    /// If the predicate panics, a person is asked.
-    pub fn requires_approval_if(mut self, predicate: impl Fn(&Value) -> bool + Send + Sync + 'static) -> Self {
-        self.edit().approval = Some(Arc::new(predicate));
-        self
-    }
-
-    /// Fills `argument` with the whole result of `upstream`, and hides it from the model.
-    ///
-    /// The upstream call is the latest one that agrees with this call on every paired argument. Equal names pair,
-    /// unless [`pair_arguments`](Self::pair_arguments) or [`use_latest`](Self::use_latest) says otherwise.
-    pub fn depends_on_tool(mut self, upstream: impl Into<String>, argument: impl Into<String>) -> Self {
-        self.edit().dependencies.push(Dependency { upstream: upstream.into(), argument: Some(argument.into()) });
-        self
-    }
-
-    /// Runs only after a matching call of `upstream` has succeeded.
-    pub fn after_tool(mut self, upstream: impl Into<String>) -> Self {
-        self.edit().dependencies.push(Dependency { upstream: upstream.into(), argument: None });
-        self
-    }
-
-    /// Matches calls of `upstream` by this tool's argument `own` and its argument `theirs`, in place of equal names.
-    /// Call it once for each pair.
-    pub fn pair_arguments(
-        mut self,
-        upstream: impl Into<String>,
-        own: impl Into<String>,
-        theirs: impl Into<String>,
-    ) -> Self {
-        self.edit().pairings.push(Pairing { upstream: upstream.into(), names: Some((own.into(), theirs.into())) });
-        self
-    }
-
-    /// Takes the latest call of `upstream`, whatever its arguments.
-    pub fn use_latest(mut self, upstream: impl Into<String>) -> Self {
-        self.edit().pairings.push(Pairing { upstream: upstream.into(), names: None });
-        self
-    }
-
-    /// Fills `argument` with the agent's private value named `key`, and hides both from the model.
-    pub fn depends_on_private_data(mut self, key: impl Into<String>, argument: impl Into<String>) -> Self {
-        self.edit().private_arguments.push(PrivateArgument { key: key.into(), argument: argument.into() });
-        self
-    }
-
-    /// Compiled on first use and then shared, so that building many agents from one tool compiles it once.
-    pub(super) fn signature(&self) -> Result<Arc<Signature>> {
-        self.0.signature.get_or_init(|| Signature::of(&self.0).map(Arc::new)).clone()
-    }
-
-    pub(super) fn edit(&mut self) -> &mut Definition {
-        let definition = Arc::make_mut(&mut self.0);
-        definition.signature = OnceLock::new();
-        definition
-    }
-}
-
-impl fmt::Debug for Tool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tool").field(&self.0.name).finish()
-    }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,8 +12,6 @@ use tokio::task::JoinError;
 use super::{Output, Reply, Tool, ToolContext, ToolError, panic_hook};
 use crate::call::Schema;
 use crate::error::BoxError;
-
-pub(super) type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync>;
 
 /// A function of a tool's arguments `A` that gives `R`: either `Fn(A)` or `Fn(A, ToolContext)`. `Arity` only tells the
 /// two apart, and is inferred.
@@ -105,6 +102,7 @@ impl Tool {
         // `()` and unit structs are `null` to serde, and a model sends `{}`.
         let is_unit = schema.get("type").is_some_and(|kind| kind == "null");
         self.edit().derived_schema = (!is_unit).then_some(schema);
+        self.edit().fits_type = (!is_unit).then_some(|arguments| A::deserialize(arguments).map(drop));
         self.handled_by(move |arguments, context| {
             let arguments = serde_json::from_value(if is_unit { Value::Null } else { arguments });
             let running = arguments.map(|arguments| handler(arguments, context));

@@ -8,9 +8,10 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use super::handler::{Handler, joined_reply};
+use super::definition::Handler;
+use super::handler::joined_reply;
 use super::ticker::Ticker;
-use super::{CallSite, Reply, ToolContext, ToolError, Wired, panic_hook};
+use super::{CallSite, LinkedTool, Reply, ToolContext, ToolError, panic_hook};
 use crate::error::{Error, panic_text};
 
 /// How long a stopped tool that watches its token may go on cleaning up.
@@ -23,7 +24,7 @@ const TO_NOTICE: Duration = Duration::from_millis(500);
 pub(crate) struct Invocation(Handler);
 
 impl Invocation {
-    pub(crate) fn of(tool: &Wired) -> Self {
+    pub(crate) fn of(tool: &LinkedTool) -> Self {
         Self(Arc::clone(&tool.handler))
     }
 

@@ -13,6 +13,7 @@
 //! assert_eq!(add.name(), "add");
 //! ```
 
+mod builder;
 mod child;
 mod command;
 mod context;
@@ -28,13 +29,16 @@ mod reply;
 mod signature;
 mod ticker;
 mod toolbox;
+mod unknown;
 
+pub use builder::{Tool, tool};
 pub use child::Command;
 pub use context::ToolContext;
 pub(crate) use context::{CallKey, CallSite};
-pub use definition::{Tool, tool};
 pub use handler::ToolFn;
 pub(crate) use invoke::Invocation;
 pub use reply::ToolError;
 pub(crate) use reply::{Output, Reply};
-pub(crate) use toolbox::{Link, Toolbox, Wired};
+pub(crate) use toolbox::{Link, LinkedTool, Toolbox};
+pub use unknown::OnUnknownOutcome;
+pub(crate) use unknown::UnknownRules;

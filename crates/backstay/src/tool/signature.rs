@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::definition::Definition;
+use super::definition::ToolDefinition;
 use crate::call::Schema;
 use crate::error::{Error, Result};
 use crate::model::{Digest, ToolSpec};
@@ -15,7 +15,7 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    pub(super) fn of(tool: &Definition) -> Result<Self> {
+    pub(super) fn of(tool: &ToolDefinition) -> Result<Self> {
         let bad = |problem: &str| Error::configuration(format!("tool `{}`: {problem}", tool.name));
         if !is_portable_name(&tool.name) {
             return Err(bad("a name is 1 to 64 letters, digits, `_` or `-`, and starts with a letter or `_`"));

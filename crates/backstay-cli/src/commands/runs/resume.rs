@@ -54,7 +54,7 @@ async fn resume(args: Args, keeper: &Keeper, flags: &StoreFlags, console: &Conso
     let (name, usual) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
     let overrides = args.overrides.over_those_of(Some(&stored), usual, console)?;
     let spec = &overrides.spec(usual);
-    let has_schema = log_of(&stored).records().iter().any(|record| record.body.output_schema.is_some());
+    let has_schema = log_of(&stored).start().is_some_and(|start| start.output_schema.is_some());
     let streams = console.is_live() && !args.no_stream && !has_schema && !spec.answers_in_json();
 
     let token = &signal::cancellation_token()?;

@@ -158,7 +158,7 @@ fn happenings(record: &Record) -> Vec<String> {
     lines.extend(match entry {
         Entry::Suspended(_) => Some("waits for a person".to_owned()),
         Entry::Resumed { .. } => Some("resumed".to_owned()),
-        Entry::Decided(..) => body.decision.as_ref().map(|it| verdict(it, body.decided_by.as_deref().unwrap_or("?"))),
+        Entry::Decided(..) => record.decision().map(|decided| verdict(&decided.decision, &decided.by)),
         Entry::Failed => body.error.as_ref().map(|error| one_line(&error.to_string(), 4 * WIDTH)),
         _ => None,
     });

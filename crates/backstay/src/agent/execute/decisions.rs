@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::Executor;
 use super::tool_result::Slot;
-use crate::run::{Decision, OpenCall, Record, RunLog};
+use crate::run::{Decision, DecisionDetails, Details, OpenCall, Record, RunLog};
 use crate::secret::Sealed;
 use crate::tool::{Output, ToolError};
 
@@ -52,8 +52,8 @@ impl Executor {
 
     /// `record` without the secrets in its decision, if that held any.
     pub fn sealed(&self, record: &Record) -> Option<Record> {
-        let written = record.body.decision.as_deref().filter(|_| record.body.whole.is_none())?;
-        let (secrets, mut clean) = (&self.0.secrets, written.clone());
+        let written = record.decision().filter(|decided| decided.sealed.is_none())?;
+        let (secrets, mut clean) = (&self.0.secrets, written.decision.clone());
         let held_a_secret = match &mut clean {
             Decision::Edit { arguments } => {
                 secrets.in_model_text.and(&self.0.agent.0.client.redactor()).redact_json(arguments)
@@ -63,11 +63,10 @@ impl Executor {
             Decision::Approve | Decision::Rerun => false,
         };
         held_a_secret.then(|| {
-            let whole = serde_json::to_value(written).ok().and_then(|written| Sealed::new(&written, secrets));
-            let mut record = record.clone();
-            record.body.decision = Some(Box::new(clean));
-            record.body.whole = Some(Arc::new(whole.unwrap_or_else(Sealed::lost)));
-            record
+            let whole = serde_json::to_value(&written.decision).ok().and_then(|written| Sealed::new(&written, secrets));
+            let sealed = Some(Arc::new(whole.unwrap_or_else(Sealed::lost)));
+            let decided = DecisionDetails { decision: clean, by: written.by.clone(), sealed };
+            record.clone().with_details(Details::Decision(Box::new(decided)))
         })
     }
 }

@@ -16,17 +16,18 @@ use crate::error::{Error, Result};
 use crate::model::{Bound, EffectiveBound, Message};
 use crate::policy::{Budget, Clock, Deadline, Meter, Overrides};
 use crate::run::{
-    AgentEvent, Entry, Input, Limits, Listeners, Record, RunLog, TimedEvent, ToolFacts, unknown_calls, untold,
+    AgentEvent, Details, Entry, Input, Limits, Listeners, Record, RunLog, StartDetails, Terms, TimedEvent, ToolFacts,
+    since_last_answer, unknown_calls,
 };
 use crate::secret::Secrets;
-use crate::tool::{ToolContext, Wired};
+use crate::tool::{LinkedTool, ToolContext};
 
 /// Performs a run's actions, one record at a time. It lives for one stretch of the run, from its start or a resume to
 /// the next rest, and holds what is never logged: the user's code, the secrets, the token and the deadline.
 #[derive(Clone)]
-pub struct Executor(pub(super) Arc<Stretch>);
+pub struct Executor(pub(super) Arc<Session>);
 
-pub(super) struct Stretch {
+pub(super) struct Session {
     pub(super) agent: Agent,
     pub(super) run_id: Arc<str>,
     pub(super) context: Arc<Value>,
@@ -76,7 +77,7 @@ impl Executor {
         let deadline =
             Deadline::with_time_left(total, total.value.saturating_sub(elapsed_before.saturating_add(began.elapsed())));
 
-        let logged_schema = log.records().first().and_then(|started| started.body.output_schema.as_deref());
+        let logged_schema = log.start().and_then(|start| start.output_schema.as_ref());
         let format = match (&options.format, logged_schema) {
             (Some(format), _) => Some(Arc::clone(format)),
             (None, Some(schema)) => Some(AnswerFormat::raw(schema.clone())?),
@@ -91,7 +92,7 @@ impl Executor {
             listeners
         });
         let (run_id, clock, call_events) = (Arc::clone(&options.run_id), agent.clock(), Arc::default());
-        Ok(Self(Arc::new(Stretch {
+        Ok(Self(Arc::new(Session {
             agent: agent.clone(),
             context: options.context_for(log),
             overrides,
@@ -110,7 +111,7 @@ impl Executor {
             run_id,
             call_events,
             reopens,
-            recent_history: untold(log.history()).to_vec(),
+            recent_history: since_last_answer(log.history()).to_vec(),
             total,
             clock,
             began,
@@ -140,13 +141,15 @@ impl Executor {
         let keys = self.0.agent.0.client.redactor();
         let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
         let unknown = unknown_calls(&[&self.0.recent_history, messages.as_slice()].concat());
-        let mut record = self.record(Entry::Started { limits: self.limits(), unknown });
         let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
-        record.body.output_schema = own_format.map(|format| Box::new(format.schema.schema.clone()));
-        record.body.value = Some(Arc::clone(&self.0.context)).filter(|context| !context.is_null());
-        record.body.bound = Some(self.0.total);
-        record.body.budget = self.0.own_budget;
-        record.body.variant = self.0.agent.own_variant();
+        let details = Details::Start(Box::new(StartDetails {
+            context: Arc::clone(&self.0.context),
+            // Only a store can be given the same id twice.
+            input_digest: self.0.agent.0.durability.as_ref().and_then(|_| input.digest(&self.0.context)),
+            output_schema: own_format.map(|format| format.schema.schema.clone()),
+            terms: self.terms(Some(self.0.total)),
+        }));
+        let mut record = self.record(Entry::Started { limits: self.limits(), unknown }).with_details(details);
         record.body.messages = messages;
         record
     }
@@ -154,20 +157,16 @@ impl Executor {
     /// The record that takes a run up again.
     pub fn resume(&self, log: &RunLog) -> Record {
         let tools = log.open_calls().iter().map(|open| self.tool(&open.call.name).map(facts)).collect();
-        let mut record = self.record(Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens });
-        record.body.bound = self.0.reopens.then_some(self.0.total);
-        record.body.budget = self.0.own_budget;
-        record.body.variant = self.0.agent.own_variant();
-        record
+        let entry = Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens };
+        let terms = self.terms(self.0.reopens.then_some(self.0.total));
+        self.record(entry).with_details(Details::Resume(Box::new(terms)))
     }
 
     /// The record that suspends a run.
     pub fn suspend(&self) -> Record {
         let bound = self.bound(Bound::Approval);
         let until = self.0.clock.now().checked_add(bound.value).unwrap_or(jiff::Timestamp::MAX);
-        let mut record = self.record(Entry::Suspended(until));
-        record.body.bound = Some(bound);
-        record
+        self.record(Entry::Suspended(until)).with_details(Details::Wait { bound })
     }
 
     /// Why the run must stop now, if it must: its token has fired, or its deadline has passed.
@@ -186,7 +185,7 @@ impl Executor {
         &self.0.token
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<&Wired> {
+    pub(super) fn tool(&self, name: &str) -> Option<&LinkedTool> {
         self.0.agent.0.tools.get(name)
     }
 
@@ -209,6 +208,10 @@ impl Executor {
         std::mem::take(&mut self.0.call_events.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    fn terms(&self, total: Option<EffectiveBound>) -> Terms {
+        Terms { total, budget: self.0.own_budget, variant: self.0.agent.own_variant() }
+    }
+
     fn limits(&self) -> Limits {
         let agent = &self.0.agent.0;
         Limits {
@@ -227,7 +230,7 @@ impl fmt::Debug for Executor {
     }
 }
 
-pub(super) fn facts(tool: &Wired) -> ToolFacts {
+pub(super) fn facts(tool: &LinkedTool) -> ToolFacts {
     ToolFacts { schema: tool.digest(), idempotent: tool.is_idempotent() }
 }
 

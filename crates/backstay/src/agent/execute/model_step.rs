@@ -12,7 +12,7 @@ use crate::agent::steering::{Progress, Step, guarded};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Content, Digest, FinishReason, Message, Origin, ResultStatus, ToolCall, Usage};
-use crate::run::{AgentEvent, Entry, Gate, PlannedCall, Record, RunLog, Turn, nesting};
+use crate::run::{AgentEvent, Details, Entry, Gate, PlannedCall, Record, ReplyKind, RunLog, nesting};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
@@ -125,7 +125,7 @@ impl Executor {
             let mut record = self.record(Entry::Replied(turn));
             let message = response.message.clone();
             record.body.messages =
-                vec![if record.entry == Entry::Replied(Turn::Paused) { message.paused() } else { message }];
+                vec![if record.entry == Entry::Replied(ReplyKind::Paused) { message.paused() } else { message }];
             record
         };
         let is_paused = response.finish_reason == FinishReason::Paused;
@@ -140,18 +140,18 @@ impl Executor {
             }
             _ if !response.tool_calls.is_empty() => {
                 let plan = |call| self.plan(log, request, &response.tool_calls, call);
-                Ok(reply(Turn::Calls(response.tool_calls.iter().map(plan).collect())))
+                Ok(reply(ReplyKind::Calls(response.tool_calls.iter().map(plan).collect())))
             }
             FinishReason::ToolCalls => self.discard(response, ChatResponse::MARKED_AS_FAILED),
-            _ if is_paused => Ok(reply(Turn::Paused)),
+            _ if is_paused => Ok(reply(ReplyKind::Paused)),
             _ if is_blank(response) && !may_fall_silent(log) => self.discard(response, "was empty"),
             _ => {
-                let Some(format) = &self.0.format else { return Ok(reply(Turn::Answer)) };
+                let Some(format) = &self.0.format else { return Ok(reply(ReplyKind::Answer)) };
                 let object =
                     guarded("the answer's Deserialize", || format.read(&(log.turn_text() + &response.output_text)))?;
-                let mut record = reply(if object.is_ok() { Turn::Answer } else { Turn::Misfit });
+                let mut record = reply(if object.is_ok() { ReplyKind::Answer } else { ReplyKind::Misfit });
                 match object {
-                    Ok(object) => record.body.value = Some(Arc::new(object)),
+                    Ok(object) => record.body.details = Details::Answer { object: Arc::new(object) },
                     Err(problem) => {
                         record.body.messages.push(Schema::repair_request(&problem));
                         record.body.error = Some(response.rejection(&format!("does not fit the schema: {problem}")));
@@ -171,7 +171,7 @@ impl Executor {
             }
             self.emit(|| AgentEvent::Restarted { error: error.clone() });
         }
-        let mut record = self.record(Entry::Replied(Turn::Malformed));
+        let mut record = self.record(Entry::Replied(ReplyKind::Malformed));
         record.body.error = Some(error);
         Ok(record)
     }
@@ -193,7 +193,7 @@ impl Executor {
         }
         // Nobody is asked to approve a call that cannot run.
         let gate = match tool.may_need_approval().then(|| tool.checked(&call.arguments).map(Value::Object)) {
-            Some(Ok(arguments)) if can_run && tool.needs_approval(&arguments) => Gate::Approval,
+            Some(Ok(arguments)) if can_run && tool.needs_approval(&arguments, &self.0.context) => Gate::Approval,
             Some(Ok(_)) if can_run => Gate::Open,
             Some(_) => Gate::Rejected,
             None => Gate::Open,

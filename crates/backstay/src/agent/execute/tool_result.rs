@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Executor, upstream};
 use crate::model::{Message, ResultStatus, ToolCall, ToolResult};
-use crate::run::{CallOutcome, Entry, Record, RunLog, nesting};
+use crate::run::{CallOutcome, Details, Entry, Record, RunLog, nesting};
 use crate::secret::Sealed;
 use crate::tool::{Output, Reply, ToolError};
 
@@ -57,7 +57,8 @@ impl Executor {
                 slot.result.cut = !is_whole || content.len() > limit;
                 slot.result.redacted |= redacted;
                 if let Some(whole) = for_dependants.filter(|_| slot.result.cut || redacted) {
-                    record.body.whole = Sealed::new(&whole, &self.0.secrets).map(Arc::new);
+                    let whole = Sealed::new(&whole, &self.0.secrets).map(Arc::new);
+                    record.body.details = whole.map(|whole| Details::ToolResult { whole }).unwrap_or_default();
                 }
                 cut(&mut content, limit, is_whole);
                 content

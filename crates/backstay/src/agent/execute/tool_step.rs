@@ -11,8 +11,8 @@ use super::{Executor, upstream};
 use crate::error::{Error, ErrorCode};
 use crate::model::{Bound, BoundSource, EffectiveBound, ResultStatus};
 use crate::policy::{Budget, Deadline, Meter, Spend};
-use crate::run::{CallOutcome, Decision, Entry, Record, RunLog, Unrun};
-use crate::tool::{CallSite, Invocation, ToolContext, ToolError, Wired};
+use crate::run::{CallOutcome, Decision, Entry, Record, RunLog, SkipReason};
+use crate::tool::{CallSite, Invocation, LinkedTool, ToolContext, ToolError};
 
 impl Executor {
     /// Prepares [`Action::StartTool`](crate::run::Action::StartTool). If the call cannot run, gives its result at once.
@@ -53,6 +53,7 @@ impl Executor {
                 token,
                 meter,
                 redactor: this.0.secrets.everywhere.clone(),
+                unknown_rules: Default::default(),
             });
             let reply = call.run(arguments, &context).await;
             if let Err(failure) = &reply {
@@ -69,22 +70,22 @@ impl Executor {
     }
 
     /// Performs [`Action::Answer`](crate::run::Action::Answer).
-    pub fn answer(&self, log: &RunLog, position: usize, why: Unrun) -> Record {
+    pub fn answer(&self, log: &RunLog, position: usize, why: SkipReason) -> Record {
         let slot = self.slot(log, position);
         let error = match why {
-            Unrun::Rejected => self.prepare(log, position).err().unwrap_or_else(|| {
+            SkipReason::Rejected => self.prepare(log, position).err().unwrap_or_else(|| {
                 ToolError::failed("not run: it could not run when it was asked for. Make the call again")
             }),
-            Unrun::UpstreamFailed(upstream) => upstream::failed(log.call(upstream).map_or("", |call| &call.name)),
-            Unrun::WouldRepeat => ToolError::failed(
+            SkipReason::UpstreamFailed(upstream) => upstream::failed(log.call(upstream).map_or("", |call| &call.name)),
+            SkipReason::WouldRepeat => ToolError::failed(
                 "not run: an identical call has an unknown outcome, and repeating it could repeat its effect. \
                  Find out another way whether it worked, or tell the user",
             ),
-            Unrun::WaitedTooLong => {
+            SkipReason::WaitedTooLong => {
                 let what = "not run: the tools that it depends on did not finish";
                 ToolError::definite(Error::timed_out(self.bound(Bound::DependencyWait), what))
             }
-            Unrun::Decided => return self.decided(log, slot),
+            SkipReason::Decided => return self.decided(log, slot),
         };
         self.finished(slot, Err(error))
     }
@@ -103,7 +104,7 @@ impl Executor {
             _ => String::new(),
         };
         let mut doubt = "";
-        if log.machine().is_in_doubt(position) {
+        if log.machine().has_unknown_outcome(position) {
             doubt = "\nIt had started before and gave no answer, so it may have had its effect.";
             slot.result.status = ResultStatus::Unknown;
         }
@@ -114,7 +115,7 @@ impl Executor {
     }
 
     /// The tool and its whole arguments: the model's, validated, with upstream results and private data filled in.
-    fn prepare(&self, log: &RunLog, position: usize) -> Result<(&Wired, Value), ToolError> {
+    fn prepare(&self, log: &RunLog, position: usize) -> Result<(&LinkedTool, Value), ToolError> {
         let open = log.open_calls().get(position);
         let call = open.map(|open| &open.call);
         let tool = call.filter(|_| log.machine().is_offered(position)).and_then(|call| self.tool(&call.name));

@@ -1,12 +1,13 @@
 //! The outcome that a log stands for, and the records that end a run or decide on it while nobody drives it.
 
 use jiff::Timestamp;
+use serde_json::Value;
 
-use super::{Record, RunLog};
+use super::{DecisionDetails, Details, Record, RunLog};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Digest, Message};
 use crate::run::{
-    AgentRun, Decision, Entry, Outcome, PendingCall, RunStatus, SuspendedRun, Turn, Verdict, WaitReason, nesting,
+    AgentRun, Decision, Entry, Outcome, PendingCall, ReplyKind, RunStatus, SuspendedRun, Verdict, WaitReason, nesting,
 };
 
 impl RunLog {
@@ -20,13 +21,16 @@ impl RunLog {
                 Err(self.reported(run_id, self.error().cloned().unwrap_or_else(|| broken("its error"))))
             }
             RunStatus::Succeeded => {
-                let answer = self.latest(|entry| *entry == Entry::Replied(Turn::Answer));
+                let answer = self.latest(|entry| *entry == Entry::Replied(ReplyKind::Answer));
                 let run = self.partial_run();
                 let last_reply = || self.transcript().get(self.reply_at()).map(Message::text).unwrap_or_default();
                 Ok(Outcome::Finished(AgentRun {
                     run_id: run_id.to_owned(),
                     output_text: if answer.is_some() { self.turn_text() } else { last_reply() },
-                    object: answer.and_then(|record| record.body.value.as_deref().cloned()),
+                    object: answer.and_then(|record| match &record.body.details {
+                        Details::Answer { object } => Some(Value::clone(object)),
+                        _ => None,
+                    }),
                     stopped_early: answer.is_none(),
                     steps: run.steps,
                     usage_total: run.usage_total,
@@ -62,7 +66,7 @@ impl RunLog {
         let mut waiting = waiting.filter(|&(position, _)| self.decision_id(position) == id);
         let Some(((position, reason), call)) = waiting.next().and_then(|found| Some((found, self.call(found.0)?)))
         else {
-            return Err(Error::invalid_request(format!("no call `{id}` is waiting: it may have been decided already")));
+            return Err(Error::conflict(format!("no call `{id}` is waiting: it may have been decided already")));
         };
         if let Decision::Edit { arguments: value } | Decision::Supply { result: value } = &decision {
             nesting::check("the decision", value)?;
@@ -80,21 +84,22 @@ impl RunLog {
             (Decision::Rerun, _) => Verdict::Run,
             _ => return refuse("does not wait for approval: rerun it, supply its result or deny it"),
         };
-        let mut record = self.next_record(Entry::Decided(position, verdict), now);
-        (record.body.decision, record.body.decided_by) = (Some(Box::new(decision)), Some(by.to_owned()));
-        Ok(record)
+        let details = Details::Decision(Box::new(DecisionDetails { decision, by: by.to_owned(), sealed: None }));
+        Ok(self.next_record(Entry::Decided(position, verdict), now).with_details(details))
     }
 
     /// The record that fails a suspended run, if its wait for a person is over by `now`.
     pub fn expiry(&self, now: Timestamp) -> Option<Record> {
         self.machine().suspended_until().filter(|&until| until <= now)?;
         self.machine().undecided().next()?;
-        let bound = self.latest(|entry| matches!(entry, Entry::Suspended(_)))?.body.bound?;
+        let Details::Wait { bound } = self.latest(|entry| matches!(entry, Entry::Suspended(_)))?.body.details else {
+            return None;
+        };
         Some(self.failure(Error::timed_out(bound, "nobody decided"), now))
     }
 
     /// The records that end, with `error`, a run that nobody is driving. Its running calls get unknown outcomes.
-    pub fn abandonment(&self, error: Error, now: Timestamp) -> Vec<Record> {
+    pub fn failure_records(&self, error: Error, now: Timestamp) -> Vec<Record> {
         let close_calls = Entry::Resumed { limits: self.machine().limits(), tools: Vec::new(), reopened: false };
         let closing = self.machine().running().next().map(|_| self.next_record(close_calls, now));
         std::iter::once(self.failure(error, now)).chain(closing).collect()

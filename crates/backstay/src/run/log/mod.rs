@@ -1,6 +1,8 @@
 //! A run's records, folded into its transcript and totals.
 
+mod details;
 mod ending;
+mod format;
 mod record;
 mod trim;
 mod unreported;
@@ -14,13 +16,14 @@ use serde_json::Value;
 use crate::error::{Error, PartialRun};
 use crate::model::{Digest, EffectiveBound, Message, ResultStatus, Role, ToolCall, ToolResult, Usage};
 use crate::policy::{Budget, Spend};
-use crate::run::{Decision, Entry, Machine, Turn};
+use crate::run::{Decision, Entry, Machine, ReplyKind};
 use crate::secret::Sealed;
 use crate::tool::CallKey;
+pub use details::{DecisionDetails, Details, StartDetails, Terms};
 pub(crate) use ending::broken;
 pub use record::{Body, Record, TimedEvent};
 use trim::Trimmed;
-pub(crate) use unreported::{unknown_calls, untold};
+pub(crate) use unreported::{since_last_answer, unknown_calls};
 
 /// Everything that a run has done. Resuming, approving and reporting a failure all start by replaying records into it.
 #[derive(Clone, Debug, Default)]
@@ -77,21 +80,22 @@ impl RunLog {
         let body = &record.body;
         self.usage += body.usage.unwrap_or_default();
         self.spend += body.spend.unwrap_or_default();
-        self.budget = body.budget.or(self.budget);
+        if let Some(terms) = record.terms() {
+            self.budget = terms.budget.or(self.budget);
+            self.total = terms.total.or(self.total);
+        }
         match &record.entry {
             Entry::Started { .. } => {
                 self.transcript.extend_from_slice(&body.messages);
-                self.context = body.value.clone().unwrap_or_default();
-                self.total = body.bound;
+                self.context = record.start().map(|start| Arc::clone(&start.context)).unwrap_or_default();
             }
-            Entry::Replied(turn) if *turn != Turn::Malformed => self.open_step(body),
+            Entry::Replied(turn) if *turn != ReplyKind::Malformed => self.open_step(body),
             Entry::Trimmed(results) => self.trimmed = Trimmed::new(&self.transcript, *results),
             Entry::ToolFinished(position, _) => self.answer(*position, body),
-            Entry::Decided(position, _) => self.note_decision(*position, body),
-            Entry::Resumed { .. } => {
-                self.total = body.bound.or(self.total);
-                self.reopen_calls();
+            Entry::Decided(position, _) if let Some(decided) = record.decision() => {
+                self.note_decision(*position, decided)
             }
+            Entry::Resumed { .. } => self.reopen_calls(),
             _ => {}
         }
         self.records.push(record);
@@ -124,7 +128,18 @@ impl RunLog {
 
     /// The variant of its agent that had the run last.
     pub fn variant(&self) -> Option<&Value> {
-        self.records().iter().rev().find_map(|record| record.body.variant.as_deref())
+        self.records().iter().rev().find_map(|record| record.terms()?.variant.as_deref())
+    }
+
+    /// What the run began with. `None` before its first record.
+    pub fn start(&self) -> Option<&StartDetails> {
+        self.records.first()?.start()
+    }
+
+    /// The results that tell the model of a call whose outcome is unknown.
+    pub fn unknown_outcomes(&self) -> Vec<ToolResult> {
+        let results = since_last_answer(&self.transcript).iter().flat_map(Message::tool_results);
+        results.filter(|result| result.status == ResultStatus::Unknown).cloned().collect()
     }
 
     /// The run's context.
@@ -152,7 +167,7 @@ impl RunLog {
         let mut transcript = self.transcript.clone();
         if self.unanswered > 0 {
             let stand_in = |position, call| {
-                Message::tool_result(if self.machine.is_in_doubt(position) {
+                Message::tool_result(if self.machine.has_unknown_outcome(position) {
                     let text = "The run stopped during this call. Its outcome is unknown: it may have had its effect.";
                     ToolResult::new(call, ResultStatus::Unknown, text)
                 } else {
@@ -168,7 +183,7 @@ impl RunLog {
     /// Whether a tool that `has_effects` may have had one in this run, or in the broken-off work that it continues.
     pub(crate) fn may_have_acted(&self, has_effects: impl Fn(&str) -> bool) -> bool {
         let transcript = self.partial_run().transcript;
-        let mut results = untold(&transcript).iter().flat_map(Message::tool_results);
+        let mut results = since_last_answer(&transcript).iter().flat_map(Message::tool_results);
         results.any(|result| result.status != ResultStatus::Failed && has_effects(&result.name))
     }
 
@@ -261,7 +276,7 @@ impl RunLog {
         open.result = body.messages.first().cloned();
         open.error.clone_from(&body.error);
         self.unanswered = self.unanswered.saturating_sub(usize::from(open.result.is_some()));
-        if let Some(whole) = &body.whole {
+        if let Details::ToolResult { whole } = &body.details {
             self.wholes.insert((reply_at, position), Arc::clone(whole));
         }
         if self.unanswered == 0 {
@@ -269,15 +284,15 @@ impl RunLog {
         }
     }
 
-    fn note_decision(&mut self, position: usize, body: &Body) {
-        let (Some(open), Some(decision)) = (self.calls.get_mut(position), &body.decision) else { return };
-        if let Decision::Edit { arguments } = &**decision {
+    fn note_decision(&mut self, position: usize, decided: &DecisionDetails) {
+        let Some(open) = self.calls.get_mut(position) else { return };
+        if let Decision::Edit { arguments } = &decided.decision {
             open.call.arguments = arguments.clone();
             open.is_edited = true;
-            open.sealed_edit.clone_from(&body.whole);
+            open.sealed_edit.clone_from(&decided.sealed);
         }
-        open.decision = Some((**decision).clone());
-        open.sealed_decision.clone_from(&body.whole);
+        open.decision = Some(decided.decision.clone());
+        open.sealed_decision.clone_from(&decided.sealed);
     }
 
     /// Takes back the results that the model has not seen, of the calls that the machine has opened again.

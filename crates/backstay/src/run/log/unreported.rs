@@ -4,7 +4,7 @@ use crate::call::Schema;
 use crate::model::{Digest, Message, ResultStatus, Role};
 
 /// What has followed the model's last answer. A reply that was paused or sent back for repair is none.
-pub(crate) fn untold(messages: &[Message]) -> &[Message] {
+pub(crate) fn since_last_answer(messages: &[Message]) -> &[Message] {
     let is_answer = |[reply, next]: &[Message; 2]| {
         reply.role() == Role::Assistant
             && reply.tool_calls().next().is_none()
@@ -19,7 +19,7 @@ pub(crate) fn untold(messages: &[Message]) -> &[Message] {
 pub(crate) fn unknown_calls(messages: &[Message]) -> Vec<Digest> {
     let mut reply = None;
     let mut unknown = Vec::new();
-    for message in untold(messages) {
+    for message in since_last_answer(messages) {
         reply = Some(message).filter(|message| message.role() == Role::Assistant).or(reply);
         for result in message.tool_results().filter(|result| result.status == ResultStatus::Unknown) {
             let asked = reply.into_iter().flat_map(Message::tool_calls).filter(|call| call.id == result.call_id);

@@ -10,7 +10,7 @@ pub enum Action {
     /// Commit `ToolStarted`, then run the tool.
     StartTool(usize),
     /// Give the call a result without running it.
-    Answer(usize, Unrun),
+    Answer(usize, SkipReason),
     /// Wait for a running tool.
     AwaitTools,
     /// The run has failed: cancel the running tools and enter their outcomes.
@@ -25,7 +25,7 @@ pub enum Action {
 
 /// Why a call is answered without running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Unrun {
+pub enum SkipReason {
     /// Its tool, arguments or upstream call is wrong or missing.
     Rejected,
     /// The call at this position, which it depends on, did not succeed.

@@ -44,7 +44,7 @@ impl Call {
     }
 
     /// Whether it may have had an effect that no result tells of.
-    pub(super) fn is_in_doubt(&self) -> bool {
+    pub(super) fn has_unknown_outcome(&self) -> bool {
         match self.state {
             State::Running | State::Done(CallOutcome::Unknown) => true,
             State::Done(_) => false,
@@ -60,7 +60,7 @@ impl Call {
     /// Decides what becomes of the call when a driver takes its run up again.
     pub(super) fn resume(&mut self, tool_now: Option<ToolFacts>, reopened: bool) {
         let may_repeat = self.is_idempotent() && tool_now.is_some_and(|tool| tool.idempotent);
-        self.was_unanswered |= self.is_in_doubt();
+        self.was_unanswered |= self.has_unknown_outcome();
         self.state = match self.state {
             State::Running | State::Done(CallOutcome::Unknown) if may_repeat => State::Pending,
             State::Running | State::Done(CallOutcome::Unknown) => State::Held(WaitReason::UnknownOutcome),

@@ -18,7 +18,7 @@ pub enum Entry {
         unknown: Vec<Digest>,
     },
     /// The model replied.
-    Replied(Turn),
+    Replied(ReplyKind),
     /// The prompt did not fit, so from now on this many of the oldest tool results are left out of it.
     Trimmed(usize),
     /// A tool is about to start.
@@ -64,7 +64,7 @@ pub struct Limits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Turn {
+pub enum ReplyKind {
     /// The final answer.
     Answer,
     /// Tool calls.

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Digest;
 use crate::run::WaitReason;
-pub use action::{Action, Failure, RunStatus, Unrun};
+pub use action::{Action, Failure, RunStatus, SkipReason};
 use call_state::{Call, State};
-pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ToolFacts, Turn, Verdict};
+pub use entry::{CallOutcome, Entry, Gate, Limits, PlannedCall, ReplyKind, ToolFacts, Verdict};
 use repeats::Repeats;
 
 /// Decides what a run does next. It has no clock, socket, task or user code, and its size does not grow with the
@@ -153,8 +153,8 @@ impl Machine {
     }
 
     /// Whether the call may have had an effect that no result tells of.
-    pub(crate) fn is_in_doubt(&self, call: usize) -> bool {
-        self.calls.get(call).is_some_and(Call::is_in_doubt)
+    pub(crate) fn has_unknown_outcome(&self, call: usize) -> bool {
+        self.calls.get(call).is_some_and(Call::has_unknown_outcome)
     }
 
     /// Whether one more failure of this call is the last that the run tolerates.
@@ -186,27 +186,27 @@ impl Machine {
     fn action_for(&self, position: usize, call: &Call, has_slot: bool) -> Option<Action> {
         let answer = |why| Some(Action::Answer(position, why));
         match call.state {
-            State::Settled => return answer(Unrun::Decided),
+            State::Settled => return answer(SkipReason::Decided),
             State::Pending => {}
             _ => return None,
         }
         if call.plan.gate == Gate::Rejected {
-            return answer(Unrun::Rejected);
+            return answer(SkipReason::Rejected);
         }
         let is_unknown = |digest| self.unknown.contains(&digest) || self.newly_unknown.contains(&digest);
         if !call.is_idempotent() && !call.insisted && is_unknown(call.edited.unwrap_or(call.plan.digest)) {
-            return answer(Unrun::WouldRepeat);
+            return answer(SkipReason::WouldRepeat);
         }
         let has_failed = |state| matches!(state, State::Done(outcome) if outcome != CallOutcome::Succeeded);
         if let Some((upstream, _)) = self.upstreams(call).find(|&(_, state)| has_failed(state)) {
-            return answer(Unrun::UpstreamFailed(upstream));
+            return answer(SkipReason::UpstreamFailed(upstream));
         }
         let is_ready = call.plan.gate == Gate::Open && !self.is_blocked(call);
         (is_ready && has_slot).then_some(Action::StartTool(position))
     }
 
-    fn replied(&mut self, turn: &Turn) {
-        if *turn == Turn::Malformed {
+    fn replied(&mut self, turn: &ReplyKind) {
+        if *turn == ReplyKind::Malformed {
             self.malformed_in_a_row = self.malformed_in_a_row.saturating_add(1);
             return;
         }
@@ -215,10 +215,10 @@ impl Machine {
         self.unknown.append(&mut self.newly_unknown);
         self.repeats.count(&std::mem::take(&mut self.calls));
         match turn {
-            Turn::Answer => self.end(Ending::Succeeded),
-            Turn::Misfit => self.misfits = self.misfits.saturating_add(1),
-            Turn::Paused | Turn::Malformed => {}
-            Turn::Calls(plans) => self.calls = plans.iter().cloned().map(Call::new).collect(),
+            ReplyKind::Answer => self.end(Ending::Succeeded),
+            ReplyKind::Misfit => self.misfits = self.misfits.saturating_add(1),
+            ReplyKind::Paused | ReplyKind::Malformed => {}
+            ReplyKind::Calls(plans) => self.calls = plans.iter().cloned().map(Call::new).collect(),
         }
     }
 

@@ -52,7 +52,7 @@ impl Head {
     }
 
     pub(super) fn cancel(&self, tx: &Tx<'_>, why: &str) -> Outcome<()> {
-        self.amend(tx, |log| Ok(log.abandonment(Error::new(ErrorCode::Cancelled, why), tx.now)))
+        self.amend(tx, |log| Ok(log.failure_records(Error::new(ErrorCode::Cancelled, why), tx.now)))
     }
 
     /// Fails the run if nobody decided in time, and says whether it did.

@@ -62,13 +62,14 @@ impl StoredRun {
     /// The decisions that were made, oldest first.
     pub fn decisions(&self) -> Vec<StoredDecision> {
         let mut calls = Vec::new();
-        let decisions = self.log.records().iter().filter_map(|Record { entry, at, body, .. }| {
-            if let Entry::Replied(_) = entry {
-                calls = body.messages.iter().flat_map(Message::tool_calls).collect();
+        let decisions = self.log.records().iter().filter_map(|record: &Record| {
+            if let Entry::Replied(_) = record.entry {
+                calls = record.body.messages.iter().flat_map(Message::tool_calls).collect();
             }
-            let Entry::Decided(position, _) = entry else { return None };
-            let (call, decision) = (calls.get(*position).copied()?.clone(), *body.decision.clone()?);
-            Some(StoredDecision { at: *at, by: body.decided_by.clone()?, call, decision })
+            let Entry::Decided(position, _) = record.entry else { return None };
+            let call = calls.get(position).copied()?.clone();
+            let decided = record.decision()?;
+            Some(StoredDecision { at: record.at, by: decided.by.clone(), call, decision: decided.decision.clone() })
         });
         decisions.collect()
     }

@@ -3,7 +3,7 @@
 use super::event::{Call, Kind, Pending, RunEvent};
 use crate::error::Error;
 use crate::model::{Message, Role};
-use crate::run::{Action, CallOutcome, Entry, Outcome, Record, RunLog, RunStatus, Turn};
+use crate::run::{Action, CallOutcome, Entry, Outcome, Record, ReplyKind, RunLog, RunStatus};
 
 #[derive(Default)]
 pub(in crate::web) struct Narrator {
@@ -52,12 +52,12 @@ impl Narrator {
             Entry::Started { .. } => {
                 let message = body.messages.iter().rfind(|message| message.role() == Role::User).cloned();
                 let prompt = message.as_ref().map(Message::text).unwrap_or_default();
-                Kind::RunStarted { prompt, bound: body.bound, message }
+                Kind::RunStarted { prompt, bound: self.log.total_bound(), message }
             }
             // A run that has failed is also "resumed" to close the calls that it left running.
             Entry::Resumed { reopened: false, .. } if self.log.error().is_some() => return None,
             Entry::Resumed { reopened, .. } => Kind::RunResumed { reopened: *reopened, bound: self.log.total_bound() },
-            Entry::Replied(Turn::Malformed) | Entry::Trimmed(_) | Entry::Failed => {
+            Entry::Replied(ReplyKind::Malformed) | Entry::Trimmed(_) | Entry::Failed => {
                 Kind::StepFailed { step: open_step?, usage: body.usage }
             }
             Entry::Replied(_) => {
@@ -87,8 +87,8 @@ impl Narrator {
             }
             Entry::Decided(position, _) => Kind::Decided {
                 key: self.key(*position),
-                decision: body.decision.as_deref().cloned(),
-                by: body.decided_by.clone(),
+                decision: record.decision().map(|decided| decided.decision.clone()),
+                by: record.decision().map(|decided| decided.by.clone()),
             },
             Entry::Stopped => return None,
         })

@@ -1,0 +1,57 @@
+//! What a person is asked about a tool call, and what they can answer.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::model::ToolCall;
+
+/// A tool call that needs a person's decision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PendingCall {
+    /// Names this wait of this call within its run.
+    pub id: String,
+    /// The tool and the model's arguments.
+    pub call: ToolCall,
+    /// Why it waits.
+    pub reason: WaitReason,
+}
+
+/// Why a call waits for a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// Its tool requires approval.
+    Approval,
+    /// It started, gave no answer, and is not safe to run again.
+    UnknownOutcome,
+    /// Its tool has gone or changed since the model made the call.
+    ToolChanged,
+}
+
+/// What a person says about a [`PendingCall`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// Run a call that waits for approval.
+    Approve,
+    /// Run it with other arguments. They are validated like the model's, and the model is told of them.
+    Edit {
+        /// The new arguments.
+        arguments: Value,
+    },
+    /// Fail the call without running it. The run goes on.
+    Deny {
+        /// What the model is told.
+        reason: String,
+    },
+    /// Run a call whose outcome is unknown, or whose tool has changed.
+    Rerun,
+    /// Answer the call without running it.
+    Supply {
+        /// What the model gets as the tool's result.
+        result: Value,
+    },
+}
