@@ -11,12 +11,12 @@ use crate::failure::configuration;
 /// Reads variables, either for real work or to check a manifest on a machine that lacks its secrets.
 #[derive(Debug, Default)]
 pub struct Variables {
-    /// When checking, what was missing.
+    /// The errors about missing variables. `None` unless this is for checking.
     missing: Option<RefCell<BTreeSet<String>>>,
 }
 
 impl Variables {
-    /// Stands in for a missing variable, and notes it.
+    /// Variables that note a missing one and give a stand-in for it, where others fail.
     pub fn for_checking() -> Self {
         Self { missing: Some(RefCell::default()) }
     }
@@ -25,19 +25,25 @@ impl Variables {
         self.missing.is_some()
     }
 
+    /// The value of `name`, if it is set and not empty.
+    pub fn get(&self, name: &str) -> Option<String> {
+        std::env::var(name).ok().filter(|value| !value.is_empty())
+    }
+
     /// The value of `name`, which `user` cannot do without.
     pub fn require(&self, name: &str, user: impl Display) -> Result<String> {
-        match std::env::var(name) {
-            Ok(value) if !value.is_empty() => Ok(value),
-            _ => self.stand_in(configuration(format!("the variable {name} is not set, and {user} needs it"))),
+        match self.get(name) {
+            Some(value) => Ok(value),
+            None => self.stand_in(configuration(format!("the variable {name} is not set, and {user} needs it"))),
         }
     }
 
-    /// The error, or when checking a value that lets the check go on.
+    /// Fails with `error`. When checking, notes it and gives a value that lets the check go on.
     pub fn stand_in(&self, error: backstay::Error) -> Result<String> {
         let Some(missing) = &self.missing else { return Err(error) };
         missing.borrow_mut().insert(error.message.clone());
-        Ok("placeholder".to_owned())
+        // It is redacted like any value, so it must not be a word that people use.
+        Ok("stand-in-for-a-missing-variable".to_owned())
     }
 
     /// What a check found missing.

@@ -1,6 +1,7 @@
 //! The flags that override an agent of the manifest. A run keeps them, as its agent's variant.
 
 use backstay::agent::AgentBuilder;
+use backstay::internal::secret::{holds_credential, without_credentials};
 use backstay::model::JsonObject;
 use backstay::store::driver::log_of;
 use backstay::store::{StoredRun, StoredStatus};
@@ -13,7 +14,7 @@ use crate::console::Console;
 use crate::console::text::one_line;
 use crate::failure::configuration;
 use crate::manifest::AgentSpec;
-use crate::model::{Clients, Made, same_provider, without_credentials};
+use crate::model::{Clients, Made, same_provider};
 use crate::settings::{Set, apply_bounds, apply_sampling};
 use crate::variables::Variables;
 
@@ -109,7 +110,7 @@ impl AgentFlags {
         if *base_url != self.model.base_url {
             flags.withheld.push("base_url".to_owned());
         }
-        if flags.sampling.provider_options.take_if(|options| has_credential(options)).is_some() {
+        if flags.sampling.provider_options.take_if(|options| holds_credential(options)).is_some() {
             flags.withheld.push("provider_options".to_owned());
         }
         *ca_cert =
@@ -132,21 +133,4 @@ impl AgentFlags {
     fn read(kept: &Value) -> Result<Self> {
         Self::deserialize(kept).map_err(|error| configuration(format!("cannot read the run's flags: {error}")))
     }
-}
-
-/// Whether text is under a name like `api_key` or `Authorization`, at any depth.
-fn has_credential(options: &JsonObject) -> bool {
-    const ENDINGS: [&str; 9] =
-        ["key", "token", "secret", "password", "auth", "authorization", "credential", "cookie", "signature"];
-    fn is_within(value: &Value) -> bool {
-        value.as_object().is_some_and(has_credential)
-            || value.as_array().is_some_and(|items| items.iter().any(is_within))
-    }
-    options.iter().any(|(name, value)| {
-        let name = name.to_ascii_lowercase();
-        // OpenAI's `prompt_cache_key` is none, and neither is a count such as `max_tokens`.
-        let is_named =
-            ENDINGS.iter().any(|ending| name.trim_end_matches('s').ends_with(ending)) && !name.ends_with("cache_key");
-        is_named && matches!(value, Value::String(_) | Value::Array(_) | Value::Object(_)) || is_within(value)
-    })
 }

@@ -144,7 +144,16 @@ impl<'a> Assembly<'a> {
         for variable in links.iter().flat_map(|links| links.private_data.values()).collect::<BTreeSet<_>>() {
             builder = builder.private_data(variable, self.variables.require(variable, "a tool's private_data")?);
         }
-        Ok(builder)
+        Ok(builder.set(self.other_secrets(name, spec), AgentBuilder::secret))
+    }
+
+    /// The agent's secrets that none of its tools need bring along: those of its jobs' hooks, and of its servers, which a
+    /// check does not start.
+    fn other_secrets(&self, name: &str, spec: &AgentSpec) -> Vec<String> {
+        let jobs = self.manifest.jobs.values().filter(|job| job.agent == name);
+        let of_hooks = jobs.flat_map(|job| &job.hooks).flat_map(|(_, command)| command.variables());
+        let servers = spec.servers.iter().filter_map(|name| self.manifest.servers.get(name));
+        of_hooks.chain(servers.flat_map(ServerSpec::variables)).filter_map(|name| self.variables.get(name)).collect()
     }
 
     async fn served(&mut self, name: &'a str, spec: &ServerSpec, connect_timeout: Duration) -> Result<Vec<Tool>> {
@@ -159,7 +168,8 @@ impl<'a> Assembly<'a> {
         self.console.status(&format!("starting the MCP server {name}"));
         let server = builder.connect().await?;
         for skipped in server.skipped() {
-            let (tool, reason) = (one_line(&skipped.name, 80), one_line(&skipped.reason, 200));
+            let tool = one_line(&skipped.name, 80);
+            let reason = one_line(&skipped.reason, 200);
             self.console.warn(&format!("! [mcp.{name}]: the tool {tool} is left out: {reason}"));
         }
         spec.tools_of(self.servers.entry(key).or_insert(server))

@@ -15,7 +15,7 @@ pub struct CommandSpec {
     program: String,
     arguments: Vec<String>,
     env: BTreeMap<String, String>,
-    /// The child's variable, and ours that fills it.
+    /// Each of the program's secret variables, and the variable of ours that fills it.
     env_from: BTreeMap<String, String>,
     folder: PathBuf,
 }
@@ -23,7 +23,8 @@ pub struct CommandSpec {
 impl CommandSpec {
     /// Reads the command under `key`, with the table's `env` and `env_from`.
     pub(super) fn read(table: &mut Table<'_>, key: &'static str, scope: &Scope) -> Option<Self> {
-        let (env, env_from) = (table.or_default("env"), table.or_default("env_from"));
+        let env = table.or_default("env");
+        let env_from = table.or_default("env_from");
         table.parse(key, |words: Value| {
             let words: Vec<String> = serde_json::from_value(words).unwrap_or_default();
             match words.split_first() {
@@ -49,6 +50,11 @@ impl CommandSpec {
                 command.secret_env(name, variables.require(source, format_args!("env_from of {}", self.program))?);
         }
         Ok(command)
+    }
+
+    /// Those of our variables whose values the program is given.
+    pub(super) fn variables(&self) -> impl Iterator<Item = &String> {
+        self.env_from.values()
     }
 
     /// Why the program could not be started, if that can be told without trying.

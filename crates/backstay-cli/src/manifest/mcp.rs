@@ -62,7 +62,7 @@ impl ServerSpec {
             None => McpServer::http(&self.url),
         };
         for (name, variable) in &self.headers_from {
-            builder = builder.header(name, variables.require(variable, format_args!("the header {name}"))?);
+            builder = builder.secret_header(name, variables.require(variable, format_args!("the header {name}"))?);
         }
         if let Some(variable) = &self.bearer_token_env {
             builder = builder.bearer_token(variables.require(variable, "an MCP server's bearer_token_env")?);
@@ -88,6 +88,12 @@ impl ServerSpec {
             None => self.policy.apply(tool),
         };
         Ok(tools.into_iter().map(configured).collect())
+    }
+
+    /// The variables whose values the server is given.
+    pub(super) fn variables(&self) -> impl Iterator<Item = &String> {
+        let of_command = self.command.iter().flat_map(CommandSpec::variables);
+        of_command.chain(self.headers_from.values()).chain(&self.bearer_token_env)
     }
 
     pub(super) fn links(&self) -> impl Iterator<Item = &Links> {

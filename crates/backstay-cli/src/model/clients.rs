@@ -89,7 +89,7 @@ impl<'a> Clients<'a> {
             .set(endpoint.ca_cert.as_deref().map(input::file).transpose()?, Builder::root_certificates)
             .set(model.price, |builder, price| builder.price(&model.name, price));
         for (name, variable) in &endpoint.headers_from {
-            builder = builder.header(name, self.variables.require(variable, format_args!("the header {name}"))?);
+            builder = builder.secret_header(name, self.variables.require(variable, format_args!("the header {name}"))?);
         }
         Ok(builder)
     }

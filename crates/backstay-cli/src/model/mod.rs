@@ -24,14 +24,6 @@ pub fn same_provider(a: &str, b: &str) -> bool {
     bare(a).eq_ignore_ascii_case(&bare(b))
 }
 
-/// A key may be in the user name, the password or the query.
-pub fn without_credentials(url: &str) -> String {
-    let url = url.split(['?', '#']).next().unwrap_or_default();
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}{}", rest.split_at(authority.rfind('@').map_or(0, |at| at + 1)).1)
-}
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Model {
     pub name: String,

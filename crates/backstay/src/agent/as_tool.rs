@@ -31,6 +31,7 @@ impl Agent {
         }
         let agent = self.clone();
         let tool = tool(name).try_execute(move |task: Task, caller: ToolContext| agent.clone().answer(task, caller));
+        let tool = tool.with_secrets(&self.redactor());
         Ok(if self.0.tools.iter().all(|tool| tool.is_idempotent()) { tool.idempotent() } else { tool })
     }
 

@@ -1,6 +1,5 @@
-//! A run's private data and key: where they come from, and keeping them out of everything else.
+//! Where an agent's secrets come from: its builder, its tools, its client, and look-ups for each run.
 
-use std::borrow::Cow;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -8,11 +7,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::AgentBuilder;
+use super::{Agent, AgentBuilder};
 use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
-use crate::model::{Content, Message, ToolResult};
-use crate::secret::Secrets;
-use crate::secret::{Redactor, Secret};
+use crate::model::Message;
+use crate::secret::{Redactor, Secret, Secrets};
 use crate::tool::Toolbox;
 
 type Lookup = Arc<dyn Fn(Arc<Value>) -> BoxFuture<'static, Result<Secret, BoxError>> + Send + Sync>;
@@ -29,6 +27,13 @@ impl AgentBuilder {
     /// [`depends_on_private_data`](crate::tool::Tool::depends_on_private_data).
     pub fn private_data(mut self, key: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.private.fixed.insert(key.into(), value.into());
+        self
+    }
+
+    /// Removes `value` from all that the agent's runs say or store, as for private data. It is for a secret that tools
+    /// get in some other way, such as the token that a closure has captured.
+    pub fn secret(mut self, value: impl Into<Secret>) -> Self {
+        self.private.fixed.add(&Redactor::default().with_value(value.into().expose()));
         self
     }
 
@@ -60,6 +65,14 @@ impl AgentBuilder {
     }
 }
 
+impl Agent {
+    /// Knows the agent's secrets that need no look-up: its client's, its tools' and its private data. Use it on text that
+    /// comes from outside a run, such as your own log.
+    pub fn redactor(&self) -> Redactor {
+        self.0.private.fixed.everywhere.and(&self.0.client.redactor())
+    }
+}
+
 fn boxed<Fut, S, E>(look_up: impl Fn(Arc<Value>) -> Fut + Send + Sync + 'static) -> Lookup
 where
     Fut: Future<Output = Result<S, E>> + Send + 'static,
@@ -70,8 +83,9 @@ where
 }
 
 impl PrivateSources {
-    /// Fails if a tool asks for a value that has no source.
-    pub(super) fn checked(self, tools: &Toolbox) -> Result<Self> {
+    /// Adds the tools' own secrets, since one tool may show another's. Fails if a tool asks for a value with no source.
+    pub(super) fn checked(mut self, tools: &Toolbox) -> Result<Self> {
+        tools.iter().for_each(|tool| self.fixed.add(tool.secrets()));
         let has = |key: &str| self.fixed.value(key).is_some() || self.looked_up.iter().any(|(name, _)| name == key);
         for tool in tools.iter() {
             if let Some((key, _)) = tool.private_arguments().find(|(key, _)| !has(key)) {
@@ -84,7 +98,9 @@ impl PrivateSources {
 
     /// The secrets that need no look-up. `others` knows those of the client and of any outer run.
     pub(super) fn fixed(&self, others: &Redactor) -> Secrets {
-        Secrets { everywhere: self.fixed.everywhere.and(others), ..self.fixed.clone() }
+        let mut secrets = self.fixed.clone();
+        secrets.add(others);
+        secrets
     }
 
     /// Adds the secrets that depend on the run's context.
@@ -98,10 +114,7 @@ impl PrivateSources {
             secrets.insert(key.clone(), value);
         }
         if let Some(look_up) = &self.api_key {
-            let key = ask(look_up, ErrorCode::AuthFailed, "the API key").await?;
-            secrets.everywhere = secrets.everywhere.with_api_key(key.expose());
-            secrets.in_model_text = secrets.in_model_text.with_api_key(key.expose());
-            secrets.api_key = Some(key);
+            secrets.set_api_key(ask(look_up, ErrorCode::AuthFailed, "the API key").await?);
         }
         Ok(())
     }
@@ -110,18 +123,8 @@ impl PrivateSources {
 impl Secrets {
     /// `message` without any secret that the user pasted into it.
     pub(super) fn scrubbed(&self, message: &Message, keys: &Redactor) -> Message {
-        let (redactor, mut clean) = (self.in_model_text.and(keys), message.clone());
-        for (position, part) in message.parts().iter().enumerate() {
-            let (Content::Text(text) | Content::ToolResult(ToolResult { content: text, .. })) = &part.content else {
-                continue;
-            };
-            let Cow::Owned(without) = redactor.redact(text) else { continue };
-            match clean.parts_mut().get_mut(position).map(|part| &mut part.content) {
-                Some(Content::Text(text)) => *text = without,
-                Some(Content::ToolResult(result)) => (result.content, result.redacted) = (without, true),
-                _ => {}
-            }
-        }
+        let mut clean = message.clone();
+        clean.redact(&self.in_model_text.and(&keys.for_model_text()));
         clean
     }
 }

@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{FinishReason, Message, Origin, ToolCall, Usage};
+use crate::model::{Content, FinishReason, Message, Origin, ToolCall, Usage};
+use crate::secret::Redactor;
 
 /// A model's reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,5 +70,36 @@ impl ChatResponse {
         error.context.partial_text = Some(self.output_text.clone()).filter(|text| !text.is_empty());
         error.context.usage = Some(self.usage);
         error
+    }
+
+    /// Removes the secrets that the model repeated.
+    pub(crate) fn redact(&mut self, redactor: &Redactor) {
+        if redactor.is_empty() {
+            return;
+        }
+        let Self { output_text, reasoning_text, tool_calls, message, request_id, raw_finish_reason, .. } = self;
+        for text in [request_id, raw_finish_reason].into_iter().flatten() {
+            redactor.redact_string(text);
+        }
+        let mut found = redactor.redact_string(output_text) | redactor.redact_string(reasoning_text);
+        for call in tool_calls {
+            found |= call.redact(redactor);
+        }
+        if !found {
+            return;
+        }
+        message.redact(redactor);
+        if message.text() != *output_text || message.reasoning() != *reasoning_text {
+            // A secret spans parts, so the first part of each kind takes the whole clean text.
+            let mut text = output_text.clone();
+            let mut reasoning = reasoning_text.clone();
+            for part in message.parts_mut() {
+                match &mut part.content {
+                    Content::Text(own) => *own = std::mem::take(&mut text),
+                    Content::Reasoning(own) => *own = std::mem::take(&mut reasoning),
+                    _ => {}
+                }
+            }
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::call::{Call, Next};
-use super::{Client, echo, span};
+use super::{Client, span};
 use crate::call::{ChatRequest, ChatResponse, Operation};
 use crate::error::{Error, Result};
 use crate::model::{Content, FinishReason};
@@ -23,7 +23,7 @@ impl Client {
             let (request, attempt) = (call.routed(request), call.attempt());
             let work = async { call.provider().generate(&request, &attempt).await };
             let (error, next) = match call.perform("the provider did not answer", work).await {
-                Ok(mut response) => match call.accept(&mut response, &call.redactor()) {
+                Ok(mut response) => match call.accept(&mut response, &call.redactor().for_model_text()) {
                     Ok(()) => return Ok(response),
                     Err(rejection) => rejection,
                 },
@@ -38,7 +38,7 @@ impl Call {
     pub(super) fn chat(client: &Client, request: &ChatRequest, total: Option<Deadline>) -> Result<Self> {
         request.validate()?;
         let call = Self::start(client, Operation::Chat, &request.model, &request.control, total);
-        span::record_request(call.span(), request, call.traces_content().then(|| call.redactor()));
+        span::record_request(call.span(), request, call.traces_content().then(|| call.redactor().for_model_text()));
         Ok(call)
     }
 
@@ -52,7 +52,7 @@ impl Call {
 
     /// Ends the call with `response`, once that is clean and fit to hand on.
     pub(super) fn accept(&mut self, response: &mut ChatResponse, redactor: &Redactor) -> Result<(), (Error, Next)> {
-        echo::redact_response(response, redactor);
+        response.redact(redactor);
         if matches!(response.finish_reason, FinishReason::Length | FinishReason::ContentFilter) {
             drop_tool_calls(response);
         }

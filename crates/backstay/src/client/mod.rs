@@ -2,7 +2,6 @@
 
 mod builder;
 mod call;
-mod echo;
 mod embed;
 mod endpoint;
 mod generate;

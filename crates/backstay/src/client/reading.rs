@@ -6,23 +6,22 @@ use std::task::{Context, Poll};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::call::Call;
-use super::echo::{Secrets, Tail};
 use super::endpoint::provider_panicked;
 use super::watchdog::Watchdog;
 use crate::call::{ChatResponse, ProviderEvent, ProviderStream, StreamEvent};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::{Bound, Usage};
-use crate::secret::Redactor;
+use crate::secret::{Redactor, StreamRedactor, StreamTail};
 
 /// One streamed attempt, from its headers on: bounded, cleaned of secrets, and watched for what an error must report.
 pub(super) struct Reading {
     events: ProviderStream,
     watchdog: Watchdog,
     cancelled: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
-    secrets: Secrets,
-    text_tail: Tail,
-    reasoning_tail: Tail,
-    argument_tails: BTreeMap<usize, Tail>,
+    secrets: StreamRedactor,
+    text_tail: StreamTail,
+    reasoning_tail: StreamTail,
+    argument_tails: BTreeMap<usize, StreamTail>,
     text: String,
     usage: Usage,
     /// The model has produced something.
@@ -40,9 +39,9 @@ impl Reading {
             events,
             watchdog: Watchdog::new(call.deadline(), call.bound(Bound::Wire), call.bound(Bound::Stall)),
             cancelled: call.token().map(|token| Box::pin(token.clone().cancelled_owned())),
-            secrets: Secrets::new(call.redactor()),
-            text_tail: Tail::default(),
-            reasoning_tail: Tail::default(),
+            secrets: StreamRedactor::new(call.redactor().for_model_text()),
+            text_tail: StreamTail::default(),
+            reasoning_tail: StreamTail::default(),
             argument_tails: BTreeMap::new(),
             text: String::new(),
             usage: Usage::default(),
@@ -76,7 +75,7 @@ impl Reading {
     }
 
     pub(super) fn redactor(&self) -> &Redactor {
-        &self.secrets.redactor
+        self.secrets.redactor()
     }
 
     /// What the attempt is known to have spent, were it to end now.
@@ -97,7 +96,7 @@ impl Reading {
     /// The events that close the stream of an accepted reply.
     pub(super) fn last_events(&mut self, response: Box<ChatResponse>) -> VecDeque<Result<StreamEvent>> {
         let (reasoning, text) = if self.began {
-            (self.secrets.release(&mut self.reasoning_tail), self.secrets.release(&mut self.text_tail))
+            (self.secrets.finish(&mut self.reasoning_tail), self.secrets.finish(&mut self.text_tail))
         } else {
             // A server that ignored the request to stream gave no deltas.
             let whole = |text: &String| (!text.is_empty()).then(|| text.clone());
@@ -107,7 +106,7 @@ impl Reading {
         events.extend(reasoning.map(|text| Ok(StreamEvent::ReasoningDelta { text })));
         events.extend(text.map(|text| Ok(StreamEvent::TextDelta { text })));
         for (&index, tail) in &mut self.argument_tails {
-            let rest = self.secrets.release(tail);
+            let rest = self.secrets.finish(tail);
             events.extend(rest.map(|arguments| Ok(StreamEvent::ToolCallDelta { index, name: None, arguments })));
         }
         events.extend(response.tool_calls.iter().map(|call| Ok(StreamEvent::ToolCall { call: call.clone().into() })));
@@ -130,9 +129,9 @@ impl Reading {
             }
             StreamEvent::ToolCallDelta { name: None, arguments, .. } if arguments.is_empty() => return None,
             StreamEvent::ToolCallDelta { index, name, arguments } => {
-                if !self.secrets.redactor.is_empty() {
+                if !self.secrets.redactor().is_empty() {
                     self.secrets.filter(self.argument_tails.entry(*index).or_default(), arguments);
-                    name.iter_mut().for_each(|name| _ = self.secrets.redactor.redact_string(name));
+                    name.iter_mut().for_each(|name| _ = self.secrets.redactor().redact_string(name));
                 }
                 name.is_none() && arguments.is_empty()
             }

@@ -2,3 +2,4 @@
 //! any release.
 
 pub mod run;
+pub mod secret;

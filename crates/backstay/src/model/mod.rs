@@ -4,6 +4,7 @@ mod bound;
 mod digest;
 mod message;
 mod part;
+mod redaction;
 mod tool_spec;
 mod usage;
 

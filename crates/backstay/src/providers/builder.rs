@@ -20,6 +20,7 @@ pub struct Http<C = Client> {
     base_url: Option<Secret>,
     key: KeySource,
     headers: Vec<(String, Secret)>,
+    secret_headers: Vec<(String, Secret)>,
     query: Vec<(String, Secret)>,
     network: Network,
     server: Compatibility,
@@ -76,9 +77,15 @@ impl<C> Builder<C> {
         self
     }
 
-    /// Sets a header on every request.
+    /// Sets a header on every request. If it is named like a credential, its value is redacted.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.provider.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets a header on every request, whose value is redacted whatever its name and length.
+    pub fn secret_header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.provider.secret_headers.push((name.into(), value.into()));
         self
     }
 
@@ -147,6 +154,7 @@ impl<C> Http<C> {
             base_url: None,
             key: KeySource::UsualVariables,
             headers: preset.headers.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+            secret_headers: Vec::new(),
             query: Vec::new(),
             network: Network::default(),
             server: preset.server,
@@ -157,7 +165,11 @@ impl<C> Http<C> {
     fn into_provider(self) -> Result<HttpProvider> {
         let (key, advice) = self.key()?;
         let mut endpoint = Endpoint::new(self.base_url()?.expose(), &self.headers, &self.query)?;
-        self.network.proxy.iter().for_each(|proxy| endpoint.also_hide_password_of(proxy.expose()));
+        self.secret_headers.iter().try_for_each(|(name, value)| endpoint.set_secret_header(name, value))?;
+        let mut secrets = endpoint.redactor.and(&self.network.proxy_secrets());
+        if let Some(url) = self.base_url_in_variable() {
+            secrets = secrets.with_secret_url(url.expose());
+        }
         if self.server.max_embed_inputs == 0 || self.server.max_embed_bytes == 0 {
             return Err(Error::configuration("max_embed_inputs and max_embed_bytes must be above zero"));
         }
@@ -166,7 +178,7 @@ impl<C> Http<C> {
         Ok(HttpProvider {
             spare: Default::default(),
             codec: Arc::new(Codec::new(self.preset.protocol_at(endpoint.base_url.path()), name, self.server)),
-            credentials: Credentials::new(key, key_header, advice, endpoint.redactor.clone())?,
+            credentials: Credentials::new(key, key_header, advice, secrets)?,
             prices: Prices::new(self.prices, self.preset.priced_as)?,
             http: self.network.connections(&endpoint.base_url)?,
             endpoint,
@@ -177,11 +189,17 @@ impl<C> Http<C> {
         self.preset.prefixes.iter().map(|prefix| format!("{prefix}_{suffix}")).collect()
     }
 
-    fn base_url(&self) -> Result<Secret> {
+    /// The base URL, if it comes from one of the provider's usual variables.
+    fn base_url_in_variable(&self) -> Option<Secret> {
         let variables = self.usual_variables("BASE_URL");
-        let given = self.base_url.clone().or_else(|| variables.iter().find_map(|name| read_variable(name)));
+        variables.iter().filter(|_| self.base_url.is_none()).find_map(|name| read_variable(name))
+    }
+
+    fn base_url(&self) -> Result<Secret> {
+        let given = self.base_url.clone().or_else(|| self.base_url_in_variable());
         let missing = || {
-            let (name, variables) = (self.preset.name, variables.join(" or "));
+            let name = self.preset.name;
+            let variables = self.usual_variables("BASE_URL").join(" or ");
             Error::configuration(format!("{name} needs a base URL: give base_url, or set {variables}"))
         };
         given.or(self.preset.base_url.map(Secret::from)).ok_or_else(missing)

@@ -1,10 +1,39 @@
-//! Secrets, and their removal from text.
+//! Secrets, and their removal from text. Every rule of redaction is here: other modules only hand a [`Redactor`] their
+//! secrets and their texts.
+//!
+//! | File | Decides |
+//! |---|---|
+//! | `names` | which names of headers, variables and options mean a credential |
+//! | `parts` | which parts of a value are secret on their own, such as a URL's password |
+//! | `pattern` | what is searched for one secret, and where a short one counts |
+//! | `escapes`, `search` | how a secret is found in any percent or backslash encoding |
+//! | `json`, `stream` | how it is replaced in JSON, and across the deltas of a stream |
+//! | `sealed`, `spellings` | how a value is stored without its secrets, and made whole again |
 
+mod escapes;
+mod json;
+mod names;
+mod parts;
+mod pattern;
 mod redactor;
 mod run_secrets;
 mod sealed;
+mod search;
+mod spellings;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod value;
 
-pub(crate) use redactor::REDACTED;
-pub use redactor::{Redactor, Secret};
+pub use names::holds_credential;
+pub(crate) use names::is_credential_in_http;
+pub(crate) use parts::basic_credentials;
+pub use parts::without_credentials;
+pub use redactor::Redactor;
 pub(crate) use run_secrets::Secrets;
 pub use sealed::Sealed;
+pub(crate) use stream::{StreamRedactor, StreamTail};
+pub use value::Secret;
+
+/// What stands where a secret was.
+pub(crate) const REDACTED: &str = "[redacted]";

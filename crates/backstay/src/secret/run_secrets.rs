@@ -3,14 +3,12 @@ use std::sync::Arc;
 
 use super::{Redactor, Secret};
 
-/// A shorter value, such as a PIN, also occurs by chance. The model was never sent it, so where it turns up in the
-/// user's or the model's own words it is no leak, and removing it would change an amount or an id.
-const SHORTEST_IN_MODEL_TEXT: usize = 6;
-
-/// The secrets of one stretch of a run.
+/// The secrets of a run, from its start or a resume until it next stops.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    pub(crate) values: Arc<HashMap<String, Secret>>,
+    /// The private data, by the name that tools ask for it by.
+    values: Arc<HashMap<String, Secret>>,
+    /// The provider's key, if it was looked up for this run.
     pub(crate) api_key: Option<Secret>,
     /// For tools' results and for errors.
     pub(crate) everywhere: Redactor,
@@ -23,15 +21,20 @@ impl Secrets {
         self.values.get(key)
     }
 
-    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, &Secret)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value))
+    /// Adds a private value that tools can ask for.
+    pub(crate) fn insert(&mut self, key: String, value: Secret) {
+        self.add(&Redactor::default().with_value(value.expose()));
+        Arc::make_mut(&mut self.values).insert(key, value);
     }
 
-    pub(crate) fn insert(&mut self, key: String, value: Secret) {
-        self.everywhere = self.everywhere.with_value(value.expose());
-        if value.expose().len() >= SHORTEST_IN_MODEL_TEXT {
-            self.in_model_text = self.in_model_text.with_value(value.expose());
-        }
-        Arc::make_mut(&mut self.values).insert(key, value);
+    pub(crate) fn set_api_key(&mut self, key: Secret) {
+        self.add(&Redactor::default().with_api_key(key.expose()));
+        self.api_key = Some(key);
+    }
+
+    /// Adds secrets that are only removed.
+    pub(crate) fn add(&mut self, others: &Redactor) {
+        self.everywhere = self.everywhere.and(others);
+        self.in_model_text = self.everywhere.for_model_text();
     }
 }

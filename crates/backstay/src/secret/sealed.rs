@@ -1,13 +1,17 @@
-//! A tool's result or a person's decision, kept whole in a log that may hold no secret.
+//! A tool's result or a person's decision, kept whole in a journal that may hold no secret.
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::redactor::{base64_joints, spellings};
-use super::run_secrets::Secrets;
+use super::pattern::{Kind, LAYERS};
+use super::search::Search;
+use super::spellings::{base64_joints, in_json_string, spellings};
+use super::{Redactor, Secrets};
 
-/// JSON text with a named gap wherever it held a private value. The gaps are structure and not markers in the text, so
-/// no tool's output can ask for a secret to be filled in.
+/// JSON text with a gap wherever it held a secret. The gaps are structure and not markers in the text, so no tool's
+/// output can ask for a secret to be filled in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Sealed(Vec<Piece>);
@@ -16,30 +20,47 @@ pub struct Sealed(Vec<Piece>);
 #[serde(untagged)]
 enum Piece {
     Text(String),
-    /// The private value named `key`, in this one of its [`spellings`].
-    Gap {
+    Gap(Gap),
+    /// A gap of store format 1. It takes the private value that is named `key` now, in one of its [`spellings`].
+    NamedGap {
         key: String,
         spelling: usize,
-        #[serde(skip_serializing_if = "Option::is_none")]
         joints: Option<[usize; 3]>,
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Gap {
+    /// Finds the secret again among the run's, and finds none if the secret has changed.
+    fingerprint: u32,
+    /// The position among the secret's [`spellings`].
+    spelling: usize,
+    /// The spelling is escaped once more, for the JSON string that it stands in.
+    escaped: bool,
+}
+
 impl Sealed {
-    /// `None` if `value` holds a secret that has no name to fill it in by, such as a provider's key.
-    pub(crate) fn new(value: &Value, secrets: &Secrets) -> Option<Self> {
-        let mut pieces = vec![Piece::Text(value.to_string())];
-        for secret in secrets.everywhere.spellings() {
-            let written = as_in_json(secret);
-            if !pieces.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(&written))) {
-                continue;
-            }
-            let gap = secrets.values().find_map(|(key, value)| {
-                let spelling = spellings(value.expose()).iter().position(|text| text == secret)?;
-                Some(Piece::Gap { key: key.to_owned(), spelling, joints: base64_joints(value.expose(), secret) })
-            })?;
-            pieces = pieces.into_iter().flat_map(|piece| piece.split(&written, &gap)).collect();
+    /// `None` if `value` holds a provider's key, or a secret in a spelling that cannot be written again.
+    pub(crate) fn new(value: &Value, redactor: &Redactor) -> Option<Self> {
+        Self::of_json(&value.to_string(), redactor)
+    }
+
+    /// The same for a value that is JSON text already. A secret that is JSON itself is found only as it was written.
+    pub(crate) fn of_json(json: &str, redactor: &Redactor) -> Option<Self> {
+        // The JSON adds a layer of escapes to those within its strings.
+        let spans = Search { layers: LAYERS + 1, ..redactor.search() }.run(json).spans;
+        let mut gaps = HashMap::new();
+        if !spans.is_empty() {
+            gaps.extend(fillings(redactor).into_iter().filter_map(|(gap, text)| Some((text?, gap))));
         }
+        let mut pieces = Vec::new();
+        let mut copied = 0;
+        for span in spans {
+            pieces.push(Piece::Text(json.get(copied..span.start)?.to_owned()));
+            copied = span.end;
+            pieces.push(Piece::Gap(*gaps.get(json.get(span)?)?));
+        }
+        pieces.push(Piece::Text(json.get(copied..)?.to_owned()));
         Some(Self(pieces))
     }
 
@@ -48,20 +69,22 @@ impl Sealed {
         Self(Vec::new())
     }
 
-    /// The value, with the private data as it is now. `None` if the run no longer has some of that, or if it has
-    /// changed so that it would garble the Base64 around it.
+    /// The value as it was. `None` if one of its secrets has changed, or is no longer the run's.
     pub(crate) fn open(&self, secrets: &Secrets) -> Option<Value> {
+        let has_gaps = self.0.iter().any(|piece| matches!(piece, Piece::Gap(_)));
+        let fillings = if has_gaps { fillings(&secrets.everywhere) } else { HashMap::new() };
         let mut json = String::new();
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => json.push_str(text),
-                Piece::Gap { key, spelling, joints } => {
+                Piece::Gap(gap) => json.push_str(fillings.get(gap)?.as_deref()?),
+                Piece::NamedGap { key, spelling, joints } => {
                     let value = secrets.value(key)?.expose();
                     let spelt = spellings(value).into_iter().nth(*spelling)?;
                     if base64_joints(value, &spelt) != *joints {
                         return None;
                     }
-                    json.push_str(&as_in_json(&spelt));
+                    json.push_str(&in_json_string(&spelt));
                 }
             }
         }
@@ -69,15 +92,23 @@ impl Sealed {
     }
 }
 
-impl Piece {
-    fn split(self, secret: &str, gap: &Self) -> Vec<Self> {
-        let Self::Text(text) = &self else { return vec![self] };
-        text.split(secret).flat_map(|part| [gap.clone(), Self::Text(part.to_owned())]).skip(1).collect()
+/// The text that fills each possible gap. It is `None` where two secrets share a fingerprint, as either could be meant.
+fn fillings(redactor: &Redactor) -> HashMap<Gap, Option<String>> {
+    let mut fillings = HashMap::new();
+    for pattern in redactor.patterns.iter().filter(|pattern| pattern.kind != Kind::ProviderKey) {
+        let secret = pattern.secret.expose();
+        let fingerprint = fingerprint(secret);
+        for (spelling, text) in spellings(secret).into_iter().enumerate() {
+            for (escaped, text) in [(true, in_json_string(&text)), (false, text)] {
+                let filling = fillings.entry(Gap { fingerprint, spelling, escaped }).or_insert(Some(text.clone()));
+                filling.take_if(|other| *other != text);
+            }
+        }
     }
+    fillings
 }
 
-/// `text` as it stands between the quotes of a JSON string.
-fn as_in_json(text: &str) -> String {
-    let quoted = Value::from(text).to_string();
-    quoted.get(1..quoted.len() - 1).unwrap_or_default().to_owned()
+/// 24 bits tell a changed secret from the same one, and leave a generated key far beyond guessing.
+fn fingerprint(secret: &str) -> u32 {
+    (xxhash_rust::xxh3::xxh3_64(secret.as_bytes()) >> 40) as u32
 }

@@ -10,6 +10,7 @@ use super::definition::{Dependency, Pairing, PrivateArgument, ToolDefinition};
 use super::signature::Signature;
 use super::unknown::OnUnknownOutcome;
 use crate::error::Result;
+use crate::secret::Redactor;
 
 /// Starts a tool. Give it a description and one of the `execute` methods; the agent's `build` checks it.
 pub fn tool(name: impl Into<String>) -> Tool {
@@ -123,6 +124,13 @@ impl Tool {
     /// Fills `argument` with the agent's private value named `key`, and hides both from the model.
     pub fn depends_on_private_data(mut self, key: impl Into<String>, argument: impl Into<String>) -> Self {
         self.edit().private_arguments.push(PrivateArgument { key: key.into(), argument: argument.into() });
+        self
+    }
+
+    /// Makes `secrets` those of any agent that has this tool.
+    pub(crate) fn with_secrets(mut self, secrets: &Redactor) -> Self {
+        let definition = self.edit();
+        definition.secrets = definition.secrets.and(secrets);
         self
     }
 

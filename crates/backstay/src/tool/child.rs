@@ -38,9 +38,6 @@ const INHERITED: &[&str] = &[
     "USERPROFILE",
 ];
 
-/// A variable whose name ends so holds a credential.
-const CREDENTIAL_NAMES: [&str; 4] = ["KEY", "PASSWORD", "SECRET", "TOKEN"];
-
 /// How long after the child's exit another process may hold the pipes open.
 pub(super) const LINGER: Duration = Duration::from_secs(1);
 
@@ -74,18 +71,17 @@ impl Command {
         self
     }
 
-    /// Adds a variable. If its name ends in `KEY`, `SECRET` or `TOKEN` and its value has 12 bytes or more, or in
-    /// `PASSWORD` and it has 6 or more, the value is removed from all that the program says.
+    /// Adds a variable. If it is named like a credential, such as `SHOP_TOKEN`, and its value has 12 bytes or more (6 for
+    /// a password), it is taken for a [secret](Self::secret_env).
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        let (name, value) = (name.into(), value.into());
-        let capitals = name.to_string_lossy().to_ascii_uppercase();
-        if CREDENTIAL_NAMES.iter().any(|ending| capitals.ends_with(ending)) {
-            self.secrets = self.secrets.with_credential(&capitals, &value.to_string_lossy());
-        }
+        let name = name.into();
+        let value = value.into();
+        self.secrets = self.secrets.with_variable(&name.to_string_lossy(), &value.to_string_lossy());
         self.open_env(name, value)
     }
 
-    /// Adds a variable whose value is removed from all that the program says, whatever its name and length.
+    /// Adds a variable whose value is redacted, whatever its name and length: from all that the program says, and from
+    /// everything of an agent that has it as a tool.
     pub fn secret_env(mut self, name: impl Into<OsString>, value: impl Into<Secret>) -> Self {
         let value = value.into();
         self.secrets = self.secrets.with_value(value.expose());

@@ -32,7 +32,7 @@ impl Tool {
     /// Runs a program for each call. It gets the arguments as JSON on standard input, gives its result on standard
     /// output, and fails by its exit status. `BACKSTAY_RUN_ID` and `BACKSTAY_IDEMPOTENCY_KEY` are set.
     pub fn execute_command(self, command: Command) -> Self {
-        self.handled_by(move |arguments, context| {
+        self.with_secrets(command.secrets()).handled_by(move |arguments, context| {
             let command = (command.clone())
                 .open_env("BACKSTAY_RUN_ID", context.run_id())
                 .open_env("BACKSTAY_IDEMPOTENCY_KEY", context.idempotency_key());
@@ -48,7 +48,7 @@ impl Command {
     /// than 16 MiB of it is an error. Dropping the future ends the program.
     pub async fn run(&self, input: &Value) -> Result<String, ToolError> {
         match self.reply_to(input, &Redactor::default(), LONGEST_SHORTAGE).await? {
-            Output::Text(text) => Ok(text),
+            Output::Text(text) => Ok(self.secrets().redact(&text).into_owned()),
             _ => Err(ToolError::unknown_outcome(format!("{self:?} wrote over {} MiB", MOST_OUTPUT >> 20))),
         }
     }
@@ -84,15 +84,15 @@ impl Command {
             )));
         };
 
-        // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
-        let text =
-            || self.secrets().redact(String::from_utf8_lossy(&output).trim_end_matches(['\r', '\n'])).into_owned();
+        // Secrets stay in a result, for dependants. The run removes them before the model reads it.
+        let text = || String::from_utf8_lossy(&output).trim_end_matches(['\r', '\n']).to_owned();
         if status.success() {
             return Ok(if output.len() > MOST_OUTPUT { Output::Overflowed(text()) } else { Output::Text(text()) });
         }
-        let said = Some(complaints.text(&self.secrets().and(run_secrets)))
+        let secrets = self.secrets().and(run_secrets);
+        let said = Some(complaints.text(&secrets))
             .filter(|said| !said.is_empty())
-            .unwrap_or_else(text);
+            .unwrap_or_else(|| secrets.redact(&text()).into_owned());
         let message = format!("{self:?} ended with {status}{}{said}", if said.is_empty() { "" } else { ": " });
         let was_killed = status.code().is_none_or(|code| KILLED_BEHIND_A_WRAPPER.contains(&code));
         Err(if was_killed { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })

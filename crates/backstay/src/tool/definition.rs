@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::context::ToolContext;
 use super::reply::Reply;
 use super::unknown::OnUnknownOutcome;
+use crate::secret::Redactor;
 
 pub(super) type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Reply> + Send + Sync>;
 
@@ -36,6 +37,8 @@ pub(super) struct ToolDefinition {
     pub(super) dependencies: Vec<Dependency>,
     pub(super) pairings: Vec<Pairing>,
     pub(super) private_arguments: Vec<PrivateArgument>,
+    /// What its program, server or sub-agent was given. The agent removes these from every tool's result.
+    pub(super) secrets: Redactor,
 }
 
 #[derive(Clone)]

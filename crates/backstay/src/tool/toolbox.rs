@@ -10,6 +10,7 @@ use super::signature::Signature;
 use super::{OnUnknownOutcome, Tool, ToolError};
 use crate::error::{Error, Result};
 use crate::model::{Digest, JsonObject, ToolSpec};
+use crate::secret::Redactor;
 
 /// An agent's tools, checked against each other.
 pub(crate) struct Toolbox {
@@ -172,6 +173,10 @@ impl LinkedTool {
     /// The key of each private value, and the argument that it fills.
     pub(crate) fn private_arguments(&self) -> impl Iterator<Item = (&str, &str)> {
         self.tool.definition.private_arguments.iter().map(|private| (private.key.as_str(), private.argument.as_str()))
+    }
+
+    pub(crate) fn secrets(&self) -> &Redactor {
+        &self.tool.definition.secrets
     }
 
     pub(crate) fn may_need_approval(&self) -> bool {

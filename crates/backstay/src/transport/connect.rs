@@ -11,7 +11,7 @@ use tower_service::Service;
 use crate::error::{BoxError, Error, ErrorCode, Result, chain};
 use crate::model::{Bound, EffectiveBound};
 use crate::policy::Timeouts;
-use crate::secret::Secret;
+use crate::secret::{Redactor, Secret};
 
 /// Under the shortest idle limit of common NATs, which drop a quiet connection without telling either end.
 const KEEP_ALIVE: Duration = Duration::from_secs(30);
@@ -56,6 +56,14 @@ pub(crate) struct Network {
 impl Network {
     pub(crate) fn may_follow_redirects(&self) -> bool {
         matches!(self.own_client, Some(HttpClient::Built(_)))
+    }
+
+    /// Knows the passwords of the proxy that was given, and of those that the environment names.
+    pub(crate) fn proxy_secrets(&self) -> Redactor {
+        let variables = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+        let given = self.proxy.iter().map(|url| url.expose().to_owned());
+        let named = variables.into_iter().filter(|_| !self.ignores_proxy_variables).flat_map(std::env::var);
+        given.chain(named).fold(Redactor::default(), |redactor, url| redactor.with_url(&url))
     }
 
     pub(crate) fn connections(self, base_url: &Url) -> Result<Connections> {

@@ -1,4 +1,5 @@
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::BoxFuture;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
@@ -31,10 +32,14 @@ pub(crate) struct Credentials {
     /// What to do when the server refuses the key.
     pub(super) advice: String,
     /// Knows the fixed key, and the secrets in the URL and the headers.
-    pub(super) redactor: Redactor,
+    fixed_secrets: Redactor,
+    /// The latest rotating keys, newest first. A key stays valid for a while after the next one is given out.
+    rotated: Mutex<VecDeque<(Secret, Redactor)>>,
 }
 
 impl Credentials {
+    const ROTATED_KEYS_KEPT: usize = 4;
+
     pub(crate) fn new(key: Key, header: KeyHeader, advice: String, redactor: Redactor) -> Result<Self> {
         let (fixed, redactor) = match &key {
             Key::Fixed(key) => {
@@ -43,14 +48,31 @@ impl Credentials {
             }
             _ => (None, redactor),
         };
-        Ok(Self { key, header, fixed, advice, redactor })
+        Ok(Self { key, header, fixed, advice, fixed_secrets: redactor, rotated: Mutex::default() })
     }
 
-    /// Adds the key, and gives it back if it is one that `redactor` does not know.
+    /// Knows the fixed secrets and the latest rotating keys.
+    pub(super) fn redactor(&self) -> Redactor {
+        if !matches!(self.key, Key::Rotating(_)) {
+            return self.fixed_secrets.clone();
+        }
+        let rotated = self.rotated.lock().unwrap_or_else(PoisonError::into_inner);
+        rotated.iter().fold(self.fixed_secrets.clone(), |all, (_, redactor)| all.and(redactor))
+    }
+
+    fn remember(&self, key: &Secret) {
+        let mut rotated = self.rotated.lock().unwrap_or_else(PoisonError::into_inner);
+        if rotated.iter().all(|(known, _)| known.expose() != key.expose()) {
+            rotated.push_front((key.clone(), Redactor::default().with_api_key(key.expose())));
+            rotated.truncate(Self::ROTATED_KEYS_KEPT);
+        }
+    }
+
+    /// Adds the key, and gives it back unless it is the fixed one.
     pub(super) async fn sign(&self, headers: &mut HeaderMap, for_this_call: Option<&Secret>) -> Result<Option<Secret>> {
         let passing = match (for_this_call, &self.key) {
             (Some(key), _) => Some(key.clone()),
-            (None, Key::Rotating(fetch)) => Some(fetch().await?),
+            (None, Key::Rotating(fetch)) => Some(fetch().await.inspect(|key| self.remember(key))?),
             (None, _) => None,
         };
         let header = passing.as_ref().map(|key| self.header.with(key)).transpose()?;

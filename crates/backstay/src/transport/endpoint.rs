@@ -4,10 +4,7 @@ use reqwest::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HeaderMap, H
 use reqwest::{Method, Request, Url};
 
 use crate::error::{Error, Result};
-use crate::secret::{Redactor, Secret};
-
-/// A header or a query parameter whose name holds one of these is taken for a credential.
-const SECRET_NAMES: &[&str] = &["auth", "key", "token", "secret", "pass", "cookie", "sig", "credential", "code"];
+use crate::secret::{Redactor, Secret, basic_credentials, is_credential_in_http};
 
 /// Where requests go, and the headers that they all have.
 pub(crate) struct Endpoint {
@@ -42,7 +39,7 @@ impl Endpoint {
                 (CONTENT_TYPE, HeaderValue::from_static("application/json")),
                 (USER_AGENT, HeaderValue::from_static(concat!("backstay/", env!("CARGO_PKG_VERSION")))),
             ]),
-            redactor: user_info_redactor(&url),
+            redactor: Redactor::default().with_url(url.as_str()),
             loose_credential: None,
             last: Mutex::default(),
         };
@@ -50,18 +47,17 @@ impl Endpoint {
             endpoint.set_header(AUTHORIZATION.as_str(), &format!("Basic {basic}"))?;
             let _ = (endpoint.base_url.set_username(""), endpoint.base_url.set_password(None));
         }
-        for (name, value) in url.query_pairs() {
-            endpoint.note_if_secret(&name, &value);
+        for (name, _) in url.query_pairs().filter(|(name, _)| is_credential_in_http(name)) {
+            endpoint.note_credential(&name);
         }
         headers.iter().try_for_each(|(name, value)| endpoint.set_header(name, value.expose()))?;
         Ok(endpoint)
     }
 
-    /// Keeps the password in another URL, such as a proxy's, out of errors.
-    pub(crate) fn also_hide_password_of(&mut self, url: &str) {
-        if let Ok(url) = Url::parse(url) {
-            self.redactor = self.redactor.and(&user_info_redactor(&url));
-        }
+    /// Sets a header that is a credential whatever its name.
+    pub(crate) fn set_secret_header(&mut self, name: &str, value: &Secret) -> Result<()> {
+        self.redactor = self.redactor.with_value(value.expose());
+        self.insert_header(name, value.expose(), true)
     }
 
     /// A request to `path`, which is relative to the base URL and may have a query of its own.
@@ -86,44 +82,29 @@ impl Endpoint {
     }
 
     fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let is_credential = is_credential_in_http(name);
+        if is_credential {
+            self.redactor = self.redactor.with_header(name, value);
+        }
+        self.insert_header(name, value, is_credential)
+    }
+
+    fn insert_header(&mut self, name: &str, value: &str, is_credential: bool) -> Result<()> {
         // A name that is not valid may be a whole header with its secret, so it is not quoted.
         let header = HeaderName::try_from(name).map_err(|_| Error::configuration("a header's name is not valid"))?;
         let invalid = |_| Error::configuration(format!("the value of the header {name} is not valid"));
         let mut encoded = HeaderValue::try_from(value.trim()).map_err(invalid)?;
-        encoded.set_sensitive(self.note_if_secret(name, value.trim()));
+        if is_credential {
+            encoded.set_sensitive(true);
+            self.note_credential(name);
+        }
         self.headers.insert(header, encoded);
         Ok(())
     }
 
-    fn note_if_secret(&mut self, name: &str, value: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        // "Portkey" has "key" in it. Of that gateway's plainly named headers, only `config` may hold one.
-        let telling = name.strip_prefix("x-portkey-").filter(|rest| *rest != "config").unwrap_or(&name);
-        let is_secret = SECRET_NAMES.iter().any(|word| telling.contains(word));
-        if is_secret {
-            let without_scheme = value.rsplit(' ').next().unwrap_or(value);
-            self.redactor = self.redactor.with_credential(&name, value).with_key(without_scheme);
-            self.loose_credential = self.loose_credential.take().or((name != AUTHORIZATION.as_str()).then_some(name));
+    fn note_credential(&mut self, name: &str) {
+        if !name.eq_ignore_ascii_case(AUTHORIZATION.as_str()) {
+            self.loose_credential.get_or_insert_with(|| name.to_ascii_lowercase());
         }
-        is_secret
-    }
-}
-
-fn decoded(text: &str) -> String {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
-fn basic_credentials(url: &Url) -> Option<String> {
-    let pair = format!("{}:{}", decoded(url.username()), decoded(url.password().unwrap_or_default()));
-    (pair != ":").then(|| base64_simd::STANDARD.encode_to_string(pair))
-}
-
-/// Removes the credentials before a URL's `@`: as written, decoded, and as a `Basic` header has them.
-pub(crate) fn user_info_redactor(url: &Url) -> Redactor {
-    let basic = Redactor::default().with_key(&basic_credentials(url).unwrap_or_default());
-    match url.password() {
-        Some(password) => basic.with_password(password).with_password(&decoded(password)),
-        // With no password, the user name is the token.
-        None => basic.with_key(&decoded(url.username())),
     }
 }

@@ -69,7 +69,7 @@ impl HttpProvider {
             codec: self.codec.clone(),
             status: None,
             request_id: None,
-            redactors: [self.credentials.redactor.clone(), callers_secrets.clone()],
+            redactors: [self.credentials.redactor(), callers_secrets.clone()],
             passing_key: None,
         };
         let posted = async {

@@ -16,8 +16,6 @@ pub(crate) use connect::Network;
 pub(crate) use connect::usual_client;
 pub(crate) use credentials::{Credentials, Key, KeyHeader};
 pub(crate) use endpoint::Endpoint;
-#[cfg(feature = "mcp")]
-pub(crate) use endpoint::user_info_redactor;
 use events::Events;
 use exchange::{Exchange, read_whole};
 use futures_util::future::BoxFuture;
@@ -108,6 +106,6 @@ impl Provider for HttpProvider {
     }
 
     fn redactor(&self) -> Redactor {
-        self.credentials.redactor.clone()
+        self.credentials.redactor()
     }
 }

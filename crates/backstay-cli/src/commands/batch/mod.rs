@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use backstay::batch::Batch;
+use backstay::internal::secret::without_credentials;
 use backstay::model::Digest;
 use backstay::{Agent, Budget, Result};
 
@@ -22,7 +23,6 @@ use crate::console::{Console, text};
 use crate::failure::{Outcome, configuration};
 use crate::flags::AgentFlags;
 use crate::manifest::{AgentSpec, Assembly};
-use crate::model::without_credentials;
 use crate::settings::Set;
 use crate::storage::StoreFlags;
 use crate::variables::Variables;

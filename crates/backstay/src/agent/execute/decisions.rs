@@ -29,7 +29,7 @@ impl Executor {
         match open.sealed_edit.as_deref().map(|sealed| self.opened(sealed)) {
             None => Ok(Cow::Borrowed(&open.call.arguments)),
             Some(Some(Decision::Edit { arguments })) => Ok(Cow::Owned(arguments)),
-            Some(_) => Err(ToolError::failed("not run: a person's edit held a key, or private data that has gone")),
+            Some(_) => Err(ToolError::failed("not run: a person's edit held a key, or a secret that has changed")),
         }
     }
 
@@ -55,15 +55,15 @@ impl Executor {
         let written = record.decision().filter(|decided| decided.sealed.is_none())?;
         let (secrets, mut clean) = (&self.0.secrets, written.decision.clone());
         let held_a_secret = match &mut clean {
-            Decision::Edit { arguments } => {
-                secrets.in_model_text.and(&self.0.agent.0.client.redactor()).redact_json(arguments)
-            }
+            Decision::Edit { arguments } => secrets.in_model_text.redact_json(arguments),
             Decision::Supply { result } => secrets.everywhere.redact_json(result),
             Decision::Deny { reason } => secrets.everywhere.redact_string(reason),
             Decision::Approve | Decision::Rerun => false,
         };
         held_a_secret.then(|| {
-            let whole = serde_json::to_value(&written.decision).ok().and_then(|written| Sealed::new(&written, secrets));
+            let whole = serde_json::to_value(&written.decision)
+                .ok()
+                .and_then(|written| Sealed::new(&written, &secrets.everywhere));
             let sealed = Some(Arc::new(whole.unwrap_or_else(Sealed::lost)));
             let decided = DecisionDetails { decision: clean, by: written.by.clone(), sealed };
             record.clone().with_details(Details::Decision(Box::new(decided)))

@@ -86,7 +86,7 @@ impl Executor {
                 restarts: stretch.restarts,
                 observer: Some(stretch.observer.clone()),
                 api_key: stretch.secrets.api_key.clone(),
-                redactor: stretch.secrets.in_model_text.clone(),
+                redactor: stretch.secrets.everywhere.clone(),
                 ..Control::default()
             },
         };

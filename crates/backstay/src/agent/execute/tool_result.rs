@@ -57,7 +57,7 @@ impl Executor {
                 slot.result.cut = !is_whole || content.len() > limit;
                 slot.result.redacted |= redacted;
                 if let Some(whole) = for_dependants.filter(|_| slot.result.cut || redacted) {
-                    let whole = Sealed::new(&whole, &self.0.secrets).map(Arc::new);
+                    let whole = Sealed::new(&whole, &self.0.secrets.everywhere).map(Arc::new);
                     record.body.details = whole.map(|whole| Details::ToolResult { whole }).unwrap_or_default();
                 }
                 cut(&mut content, limit, is_whole);

@@ -9,7 +9,7 @@ use super::link::Link;
 use crate::error::{Error, Result};
 use crate::model::Bound;
 use crate::policy::Config;
-use crate::secret::Secret;
+use crate::secret::{Redactor, Secret};
 use crate::tool::Command;
 
 /// How to reach a server, and which of its tools to take.
@@ -21,6 +21,8 @@ use crate::tool::Command;
 pub struct McpBuilder {
     target: Target,
     headers: Vec<(String, Secret)>,
+    /// Knows the values of the headers that were declared secret.
+    secrets: Redactor,
     start_timeout: Duration,
     config: Option<Config>,
     selection: Selection,
@@ -40,6 +42,7 @@ impl McpBuilder {
         Self {
             target,
             headers: Vec::new(),
+            secrets: Redactor::default(),
             start_timeout: Self::START_TIMEOUT,
             config: None,
             selection: Selection::default(),
@@ -106,15 +109,22 @@ impl McpBuilder {
         self
     }
 
-    /// Sends a header with every HTTP request. Its value is treated as a credential.
+    /// Sends a header with every HTTP request. A value of 12 bytes or more is redacted from results and errors.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.headers.push((name.into(), value.into()));
         self
     }
 
+    /// Sends a header with every HTTP request, whose value is redacted whatever its name and length.
+    pub fn secret_header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        let value = value.into();
+        self.secrets = self.secrets.with_value(value.expose());
+        self.header(name, value)
+    }
+
     /// Sends `Authorization: Bearer` and this token with every HTTP request.
     pub fn bearer_token(self, token: impl Into<Secret>) -> Self {
-        self.header("authorization", format!("Bearer {}", token.into().expose().trim()))
+        self.secret_header("authorization", format!("Bearer {}", token.into().expose().trim()))
     }
 
     /// Starts or reaches the server and lists its tools. After a failure, or if the future is dropped, no child is left.
@@ -126,7 +136,9 @@ impl McpBuilder {
             Target::Url(url) => {
                 let config = self.config.map_or_else(Config::from_env, Ok)?;
                 config.overrides.validate()?;
-                Endpoint::Http(Remote::new(&url, &self.headers, config.timeouts().get(Bound::Connect).value)?)
+                let mut remote = Remote::new(&url, &self.headers, config.timeouts().get(Bound::Connect).value)?;
+                remote.redactor = remote.redactor.and(&self.secrets);
+                Endpoint::Http(remote)
             }
             Target::Program(command) if self.headers.is_empty() => Endpoint::Stdio(command),
             Target::Program(command) => {

@@ -79,7 +79,7 @@ impl Selection {
             return Err("it has no name".to_owned());
         }
         let description = ["description", "title"].iter().find_map(|field| entry.get(field)?.as_str());
-        let mut tool = tool(portable).description(description.unwrap_or_default());
+        let mut tool = tool(portable).description(description.unwrap_or_default()).with_secrets(link.secrets());
         if let Some(schema) = entry.get("inputSchema").filter(|schema| !schema.is_null()) {
             tool = tool.raw_schema(schema.clone());
         }

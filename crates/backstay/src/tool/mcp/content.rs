@@ -4,11 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::secret::Redactor;
 use crate::tool::{Output, Reply, ToolError};
 
 /// `result` is read as plain JSON, so that a kind of content from a later revision cannot fail a call that has run.
-pub(super) fn reply_of(result: &Value, redactor: &Redactor) -> Reply {
+pub(super) fn reply_of(result: &Value) -> Reply {
     let blocks = result.get("content").and_then(Value::as_array);
     let structured = result.get("structuredContent").filter(|value| !value.is_null());
     let is_error = result.get("isError").and_then(Value::as_bool);
@@ -19,8 +18,7 @@ pub(super) fn reply_of(result: &Value, redactor: &Redactor) -> Reply {
     if let Some(value) = structured.filter(|value| !parts.iter().any(|part| repeats(part, value))) {
         parts.push(value.to_string().into());
     }
-    let mut text = parts.join("\n");
-    redactor.redact_string(&mut text);
+    let text = parts.join("\n");
     match is_error {
         Some(true) if text.is_empty() => Err(ToolError::failed("the tool failed and gave no reason")),
         Some(true) => Err(ToolError::failed(text)),

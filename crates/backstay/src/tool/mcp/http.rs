@@ -16,7 +16,7 @@ use super::fault::Fault;
 use crate::error::{Error, ErrorCode, Result};
 use crate::secret::{Redactor, Secret};
 use crate::tool::reply::chain_text;
-use crate::transport::{user_info_redactor, usual_client};
+use crate::transport::{Network, usual_client};
 
 #[derive(Clone)]
 pub(super) struct Remote {
@@ -37,7 +37,7 @@ impl Remote {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(bad("URL must start with http:// or https://".to_owned()));
         }
-        let mut redactor = secrets_in(&url);
+        let mut redactor = Network::default().proxy_secrets().with_secret_url(url.as_str());
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
             .max_concurrent_requests(Self::MOST_REQUESTS)
             .max_sse_event_size(LARGEST_MESSAGE)
@@ -53,8 +53,7 @@ impl Remote {
             let name = HeaderName::try_from(name).map_err(|_| bad("header has a name that is not valid".to_owned()))?;
             let mut value = HeaderValue::from_str(text).map_err(|_| bad(format!("header `{name}` is not valid")))?;
             value.set_sensitive(true);
-            redactor =
-                redactor.with_credential(name.as_str(), text).with_key(text.rsplit(' ').next().unwrap_or_default());
+            redactor = redactor.with_header(name.as_str(), text);
             config.custom_headers.insert(name, value);
         }
         let client = usual_client(&url)
@@ -70,13 +69,6 @@ impl Remote {
     pub(super) fn transport(self) -> StreamableHttpClientTransport<reqwest::Client> {
         StreamableHttpClientTransport::with_client(self.client, self.config)
     }
-}
-
-fn secrets_in(url: &Url) -> Redactor {
-    let mut redactor = user_info_redactor(url).with_key(url.path()).with_key(url.username());
-    let as_written = url.query().into_iter().flat_map(|query| query.split('&')).filter_map(|pair| pair.split_once('='));
-    redactor = as_written.fold(redactor, |redactor, (name, value)| redactor.with_credential(name, value));
-    url.query_pairs().fold(redactor, |redactor, (name, value)| redactor.with_credential(&name, &value))
 }
 
 pub(super) fn fault_of(error: &StreamableHttpError<reqwest::Error>) -> Fault {

@@ -51,12 +51,17 @@ impl Link {
         &self.label
     }
 
+    pub(super) fn secrets(&self) -> &Redactor {
+        &self.secrets
+    }
+
     /// Makes the first connection, and gives the server's tools.
     pub(super) async fn start(&self) -> Result<Vec<Value>> {
         let (connection, mut tools) = self.connect(&self.secrets).await?;
         *self.current.lock().await = Some(connection);
+        let secrets = self.secrets.for_schemas();
         for tool in &mut tools {
-            self.secrets.redact_json(tool);
+            secrets.redact_json(tool);
         }
         Ok(tools)
     }
@@ -74,8 +79,8 @@ impl Link {
         meta.insert(RUN_ID.to_owned(), context.run_id().into());
         meta.insert(IDEMPOTENCY_KEY.to_owned(), context.idempotency_key().into());
         match connection.request(request).await {
-            // The run's own secrets stay in, for dependants. The run removes them before the model reads the result.
-            Ok(result) => content::reply_of(&result, &self.secrets),
+            // Secrets stay in a result, for dependants. The run removes them before the model reads it.
+            Ok(result) => content::reply_of(&result),
             Err(fault) => {
                 let unknown = !fault.is_refusal;
                 let process = connection.process.as_deref().filter(|_| fault.is_fatal);

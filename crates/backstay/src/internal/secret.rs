@@ -1,0 +1,3 @@
+//! What the CLI asks before it stores a flag.
+
+pub use crate::secret::{holds_credential, without_credentials};
