@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use backstay::agent::{AgentBuilder, ContextOverflow, ToolErrorPolicy};
 use backstay::policy::Budget;
-use backstay::{Bound, Client};
+use backstay::{Bound, Client, OnUnknownOutcome};
 use serde_json::Value;
 
 use super::{Scope, Table, model, tool};
@@ -25,6 +25,7 @@ pub struct AgentSpec {
     max_concurrent_tools: Option<usize>,
     max_result_bytes: Option<usize>,
     tool_error_policy: Option<ToolErrorPolicy>,
+    on_unknown_outcome: Option<OnUnknownOutcome>,
     context_overflow: Option<ContextOverflow>,
     budget: Option<Budget>,
     pub output_schema: Option<Value>,
@@ -53,6 +54,7 @@ impl AgentSpec {
             max_concurrent_tools: table.count("max_concurrent_tools"),
             max_result_bytes: table.count("max_result_bytes"),
             tool_error_policy: table.choice("tool_error_policy", &POLICIES),
+            on_unknown_outcome: tool::on_unknown_outcome(table),
             context_overflow: table.choice("context_overflow", &OVERFLOWS),
             budget: table.table("budget", budget),
             output_schema: tool::schema(table, "output_schema").map(|(schema, _)| schema),
@@ -68,6 +70,7 @@ impl AgentSpec {
             .set(self.max_concurrent_tools, AgentBuilder::max_concurrent_tools)
             .set(self.max_result_bytes, AgentBuilder::max_result_bytes)
             .set(self.tool_error_policy, AgentBuilder::tool_error_policy)
+            .set(self.on_unknown_outcome, AgentBuilder::on_unknown_outcome)
             .set(self.context_overflow, AgentBuilder::context_overflow)
             .set(self.budget, AgentBuilder::budget)
             .set(self.output_schema.clone(), AgentBuilder::output_schema)
@@ -105,6 +108,7 @@ fn sampling(table: &mut Table<'_>) -> Sampling {
 
 fn budget(table: &mut Table<'_>) -> Budget {
     let mut budget = Budget::default();
-    (budget.tokens, budget.usd) = (table.count("tokens"), table.number("usd", 0.0, f64::MAX));
+    budget.tokens = table.count("tokens");
+    budget.usd = table.number("usd", 0.0, f64::MAX);
     budget
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstay::tool::Tool;
+use backstay::tool::{OnUnknownOutcome, Tool};
 use jsonschema::Validator;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,6 +33,7 @@ pub(super) enum Action {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Policy {
     idempotent: Option<bool>,
+    on_unknown_outcome: Option<OnUnknownOutcome>,
     timeout: Option<Duration>,
     approval: Option<Approval>,
 }
@@ -95,13 +96,19 @@ impl Policy {
         let plain = table.get("approval").map(|asked| if asked { Approval::Always } else { Approval::Never });
         let unless = schema(table, "approval_unless").map(|(_, validator)| Approval::Unless(Arc::new(validator)));
         table.at_most_one("approval", "approval_unless");
-        Self { idempotent: table.get("idempotent"), timeout: table.duration("timeout"), approval: unless.or(plain) }
+        Self {
+            idempotent: table.get("idempotent"),
+            on_unknown_outcome: on_unknown_outcome(table),
+            timeout: table.duration("timeout"),
+            approval: unless.or(plain),
+        }
     }
 
     /// This policy, with `wider` filling what it leaves unset.
     pub(super) fn or(self, wider: &Self) -> Self {
         Self {
             idempotent: self.idempotent.or(wider.idempotent),
+            on_unknown_outcome: self.on_unknown_outcome.or(wider.on_unknown_outcome),
             timeout: self.timeout.or(wider.timeout),
             approval: self.approval.or_else(|| wider.approval.clone()),
         }
@@ -109,7 +116,7 @@ impl Policy {
 
     pub(super) fn apply(&self, tool: Tool) -> Tool {
         let tool = if self.idempotent == Some(true) { tool.idempotent() } else { tool };
-        let tool = tool.set(self.timeout, Tool::timeout);
+        let tool = tool.set(self.timeout, Tool::timeout).set(self.on_unknown_outcome, Tool::on_unknown_outcome);
         match self.approval.clone() {
             None | Some(Approval::Never) => tool,
             Some(Approval::Always) => tool.requires_approval(),
@@ -145,6 +152,11 @@ impl Links {
                 }
             })
     }
+}
+
+/// Reads the key that an agent and a tool share.
+pub(super) fn on_unknown_outcome(table: &mut Table<'_>) -> Option<OnUnknownOutcome> {
+    table.choice("on_unknown_outcome", &[("wait", OnUnknownOutcome::Wait), ("tell_model", OnUnknownOutcome::TellModel)])
 }
 
 /// Reads a JSON Schema.

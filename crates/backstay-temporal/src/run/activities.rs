@@ -145,7 +145,7 @@ impl RunActivities {
             Work::TimeOut(bound) => Some(Deadline::with_time_left(bound, Duration::ZERO)),
             _ => task.until.map(|until| Deadline::after(retry_bound(Timestamp::now(), until))),
         };
-        Executor::of(&deadline.into_iter().fold(run, Run::deadline), log).await
+        Executor::of(deadline.into_iter().fold(run, Run::deadline), log).await
     }
 }
 
@@ -157,12 +157,11 @@ async fn act(
     question: Option<&Question>,
     pulse: &Pulse<'_>,
 ) -> Vec<Record> {
+    if let Work::Start(_) | Work::Reopen | Work::Resume = work {
+        return executor.opening(log, question.map(|question| &question.input), looked_up);
+    }
     let failure = looked_up.err().map(|error| executor.failed(log, error));
-    let record = match (work, question, failure) {
-        (_, Some(question), failure) => return [executor.start(&question.input)].into_iter().chain(failure).collect(),
-        (Work::Reopen | Work::Resume, _, failure) => {
-            return [executor.resume(log)].into_iter().chain(failure).collect();
-        }
+    let record = match (work, failure) {
         // A tool may have stood in the queue until its fire was over.
         (Work::Cancel | Work::TimeOut(_) | Work::CallTool(_), ..) if let Some(failure) = executor.interrupted(log) => {
             failure
@@ -170,7 +169,8 @@ async fn act(
         (Work::Expire(at), ..) if let Some(failure) = log.expiry(at) => failure,
         (Work::Fail(failure), ..) => executor.fail(log, failure),
         (.., Some(failure)) => failure,
-        (Work::Suspend, ..) => executor.suspend(),
+        (Work::Suspend, ..) => executor.suspend(log),
+        (Work::CheckApproval(call), ..) => executor.check_approval(log, call),
         (Work::Answer(call, why), ..) => executor.answer(log, call, why),
         (Work::GiveUp(call), ..) => executor.lost_tool(log, call, storage("each worker that ran it was lost")),
         (Work::CallModel, ..) if pulse.count_try() > MOST_MODEL_CALLS => executor

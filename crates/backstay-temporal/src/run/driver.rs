@@ -65,6 +65,7 @@ impl<'a> Driver<'a> {
                 _ if self.is_cancelled() => Work::Cancel,
                 _ if let Some(bound) = self.overdue => Work::TimeOut(bound),
                 Action::Fail(failure) => Work::Fail(failure),
+                Action::CheckApproval(call) => Work::CheckApproval(call),
                 Action::Suspend => Work::Suspend,
                 Action::Answer(call, why) => Work::Answer(call, why),
                 Action::CallModel if has_long_history(self.ctx) => {

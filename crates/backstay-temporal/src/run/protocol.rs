@@ -76,6 +76,7 @@ pub(super) enum Work {
     Reopen,
     Resume,
     CallModel,
+    CheckApproval(usize),
     CallTool(usize),
     Answer(usize, SkipReason),
     /// The call keeps losing its worker, and is not tried again.

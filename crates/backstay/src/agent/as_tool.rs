@@ -5,9 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Agent;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::model::{Message, Role};
-use crate::tool::{Tool, ToolContext, ToolError, tool};
+use crate::run::AgentRun;
+use crate::tool::{LinkedTool, Tool, ToolContext, ToolError, tool};
 
 #[derive(Deserialize, JsonSchema)]
 struct Task {
@@ -18,6 +19,7 @@ struct Task {
 impl Agent {
     /// Makes this agent a tool that takes a `prompt`. Its runs share the calling run's context, deadline, token and
     /// budget, and their usage counts towards that run's. The tool is idempotent if all of this agent's tools are.
+    /// An unknown outcome in one of its runs is an unknown outcome of the calling run too.
     ///
     /// Only the outermost run can wait for a person, so this fails if one of the agent's tools requires approval. Require
     /// approval of the tool that this returns.
@@ -32,7 +34,8 @@ impl Agent {
         let agent = self.clone();
         let tool = tool(name).try_execute(move |task: Task, caller: ToolContext| agent.clone().answer(task, caller));
         let tool = tool.with_secrets(&self.redactor());
-        Ok(if self.0.tools.iter().all(|tool| tool.is_idempotent()) { tool.idempotent() } else { tool })
+        let effects: Vec<String> = self.0.tools.iter().flat_map(LinkedTool::effects).map(str::to_owned).collect();
+        Ok(if effects.is_empty() { tool.idempotent() } else { tool.with_inner_tools(effects) })
     }
 
     async fn answer(self, task: Task, caller: ToolContext) -> Result<Value, ToolError> {
@@ -41,24 +44,35 @@ impl Agent {
         run.options.context = std::sync::Arc::clone(&caller.site().context);
         run.options.deadline = Some(caller.deadline());
         run.options.meter = Some(caller.site().meter.clone());
-        (run.options.reopen, run.options.managed) = (true, true);
-        run.options.caller = Some(caller);
-        match run.await {
-            // It gave no answer in words, so the results that stopped it are what it found.
-            Ok(run) if run.stopped_early => {
-                let last_step =
-                    run.transcript.rsplit(|message| message.role() != Role::Tool).next().unwrap_or_default();
-                let results = last_step.iter().flat_map(Message::tool_results).map(|result| result.content.as_str());
-                Ok(results.collect::<Vec<_>>().join("\n").into())
+        run.options.reopen = true;
+        run.options.managed = true;
+        run.options.caller = Some(caller.clone());
+        let agent = self.name();
+        match (run.await.map(answer_of), caller.unknown_inside()) {
+            (Ok(answer), []) => Ok(answer),
+            (Ok(answer), unknown) => {
+                let calls: Vec<_> =
+                    unknown.iter().map(|call| format!("`{}` with {}", call.name, call.arguments)).collect();
+                let calls = calls.join(" and of ");
+                let message =
+                    format!("the agent `{agent}` ended with an unknown outcome of {calls}. It answered {answer}");
+                Err(ToolError::unknown_outcome(message))
             }
-            Ok(run) => Ok(run.object.unwrap_or(Value::String(run.output_text))),
-            Err(error) => {
-                let message = format!("the agent `{}` failed: {error}", self.name());
-                Err(match error.context.acted || error.code == ErrorCode::Waiting {
-                    true => ToolError::unknown_outcome(message),
-                    false => ToolError::failed(message),
-                })
+            (Err(error), unknown) => {
+                let message = format!("the agent `{agent}` failed: {error}");
+                let may_have_acted = error.context.acted || !unknown.is_empty();
+                Err(if may_have_acted { ToolError::unknown_outcome(message) } else { ToolError::failed(message) })
             }
         }
     }
+}
+
+fn answer_of(run: AgentRun) -> Value {
+    if !run.stopped_early {
+        return run.object.unwrap_or(Value::String(run.output_text));
+    }
+    // It gave no answer in words, so the results that stopped it are what it found.
+    let last_step = run.transcript.rsplit(|message| message.role() != Role::Tool).next().unwrap_or_default();
+    let results = last_step.iter().flat_map(Message::tool_results).filter(|result| !result.duplicate);
+    results.map(|result| result.content.as_str()).collect::<Vec<_>>().join("\n").into()
 }

@@ -21,7 +21,7 @@ use crate::policy::{Budget, Overrides, bound_setters, run_bound_setters};
 use crate::providers;
 use crate::run::Listeners;
 use crate::secret::Secret;
-use crate::tool::{Tool, Toolbox};
+use crate::tool::{OnUnknownOutcome, Tool, Toolbox};
 
 /// Builds an [`Agent`].
 #[derive(Clone)]
@@ -44,6 +44,7 @@ pub struct AgentBuilder {
     max_result_bytes: usize,
     max_repairs: u32,
     tool_error_policy: ToolErrorPolicy,
+    on_unknown_outcome: Option<OnUnknownOutcome>,
     context_overflow: ContextOverflow,
     budget: Budget,
     format: Option<Result<Arc<AnswerFormat>>>,
@@ -87,6 +88,7 @@ impl AgentBuilder {
             max_result_bytes: 256 * 1024,
             max_repairs: 1,
             tool_error_policy: ToolErrorPolicy::default(),
+            on_unknown_outcome: None,
             context_overflow: ContextOverflow::default(),
             budget: Budget::default(),
             format: None,
@@ -97,7 +99,8 @@ impl AgentBuilder {
 
     /// Asks `model` through `client`, in place of those that the builder began with.
     pub fn model(mut self, client: &Client, model: impl Into<String>) -> Self {
-        (self.client, self.model) = (Ok(client.clone()), model.into());
+        self.client = Ok(client.clone());
+        self.model = model.into();
         self
     }
 
@@ -145,6 +148,13 @@ impl AgentBuilder {
     /// Says what a run does when a tool call goes wrong.
     pub fn tool_error_policy(mut self, policy: ToolErrorPolicy) -> Self {
         self.tool_error_policy = policy;
+        self
+    }
+
+    /// Says what follows a call of unknown outcome to a tool that is not idempotent. Default: a run that a store or
+    /// Temporal keeps waits for a person, and any other tells the model.
+    pub fn on_unknown_outcome(mut self, policy: OnUnknownOutcome) -> Self {
+        self.on_unknown_outcome = Some(policy);
         self
     }
 
@@ -224,6 +234,7 @@ impl AgentBuilder {
             max_result_bytes: self.max_result_bytes,
             max_repairs: self.max_repairs,
             tool_error_policy: self.tool_error_policy,
+            on_unknown_outcome: self.on_unknown_outcome,
             context_overflow: self.context_overflow,
             budget: self.budget,
             format: self.format.transpose()?,

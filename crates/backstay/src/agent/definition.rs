@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::model::Message;
 use crate::policy::{Budget, Clock, Overrides, Timeouts};
 use crate::run::{AgentRun, Input, Listeners};
-use crate::tool::Toolbox;
+use crate::tool::{OnUnknownOutcome, Toolbox};
 
 /// A model with instructions, tools and limits. Clones are cheap, and any number of runs may share one.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub(crate) struct AgentDefinition {
     pub(super) max_result_bytes: usize,
     pub(super) max_repairs: u32,
     pub(super) tool_error_policy: ToolErrorPolicy,
+    pub(super) on_unknown_outcome: Option<OnUnknownOutcome>,
     pub(super) context_overflow: ContextOverflow,
     pub(super) budget: Budget,
     pub(super) format: Option<Arc<AnswerFormat>>,

@@ -60,7 +60,8 @@ impl Driver<'_> {
                 }
                 _ if let Some(failure) = self.executor.interrupted(self.log) => failure,
                 Action::Fail(failure) => self.executor.fail(self.log, failure),
-                Action::Suspend => self.executor.suspend(),
+                Action::Suspend => self.executor.suspend(self.log),
+                Action::CheckApproval(call) => self.executor.check_approval(self.log, call),
                 Action::Answer(call, why) => self.executor.answer(self.log, call, why),
                 Action::CallModel | Action::StartTool(_) if let Some(reason) = self.draining() => {
                     self.commit().await?;

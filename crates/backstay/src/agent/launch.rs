@@ -2,38 +2,17 @@
 
 use std::future::pending;
 
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::Run;
 use super::driver;
-use super::execute::{Executor, mark_span_failed};
+use super::execute::{mark_span_failed, unknown_calls};
 use super::run::{Options, Source};
 use crate::error::{Error, Result};
 use crate::model::{Bound, Digest};
 use crate::policy::Deadline;
-use crate::run::{Outcome, RunLog, RunStatus, nesting};
-
-/// Ids appear in URLs, logs and idempotency keys.
-const LONGEST_ID: usize = 256;
-
-/// Whether a run may have this id.
-pub fn check_run_id(id: &str) -> Result<()> {
-    if id.is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control) {
-        return Err(Error::invalid_request(format!("a run's id is 1 to {LONGEST_ID} bytes of printable text")));
-    }
-    Ok(())
-}
-
-impl Executor {
-    /// The executor for `run`'s next stretch after `log`, for drivers that run elsewhere. With it comes the result of
-    /// looking up the run's secrets: if that failed, the executor is only good for recording the failure.
-    pub async fn of(run: &Run, log: &RunLog) -> Result<(Self, Result<()>)> {
-        run.validate()?;
-        run.gather(log, run.linked_token()).await
-    }
-}
+use crate::run::{Outcome, RunLog, RunStatus};
 
 impl Run {
     /// Runs until there is an answer, a failure, or a call that needs a person. Dropping the future cancels the run.
@@ -85,14 +64,14 @@ impl Run {
             let outcome = tokio::select! {
                 biased;
                 never = follow_agents => never,
-                outcome = Box::pin(self.stretch(&token)) => outcome,
+                outcome = Box::pin(self.drive_to_rest(&token)) => outcome,
             };
             outcome.inspect_err(mark_span_failed)
         };
         run.instrument(span)
     }
 
-    async fn stretch(&mut self, token: &CancellationToken) -> Result<Outcome> {
+    async fn drive_to_rest(&mut self, token: &CancellationToken) -> Result<Outcome> {
         self.validate()?;
         let (mut log, journal) = self.open(token).await?;
         let committed = log.records().len();
@@ -105,17 +84,13 @@ impl Run {
         if expiry.is_none()
             && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
         {
-            return outcome.map_err(|error| self.marked(&log, error));
+            return self.reported(&log, outcome);
         }
         expiry.into_iter().for_each(|failure| log.push(failure));
-        if let Some(variant) = self.agent.variant_for(&log)? {
-            self.agent = variant;
-        }
-
         let halted = async { Some(journal.as_ref()?.halted().await) };
         let (executor, looked_up) = tokio::select! {
             biased;
-            gathered = self.gather(&log, token.clone()) => gathered?,
+            gathered = self.executor(&log, token.clone()) => gathered?,
             Some(error) = halted => return Err(self.left_unfinished(error)),
         };
         // A vault that is down for a moment must not end a run that recovery, or its caller, can take up again.
@@ -130,32 +105,31 @@ impl Run {
                 journal.overwrite(&log, number).await?;
             }
         }
-        match &self.source {
-            Source::Input(input) if committed == 0 => log.push(executor.start(input)),
-            _ if self.is_at_rest(&log) => {}
-            _ => log.push(executor.resume(&log)),
-        }
-        if let Err(error) = looked_up {
-            log.push(executor.failed(&log, error));
+        if !self.is_at_rest(&log) {
+            let input = if let (Source::Input(input), 0) = (&self.source, committed) { Some(input) } else { None };
+            executor.opening(&log, input, looked_up).into_iter().for_each(|record| log.push(record));
         }
         let driven = driver::drive(&executor, &mut log, committed, journal.as_deref()).await;
         drop(journal);
         let outcome = match driven {
-            Ok(()) => {
-                let outcome = log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled()));
-                outcome.map_err(|error| self.marked(&log, error))
-            }
+            Ok(()) => self.reported(&log, log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled()))),
             Err(error) => Err(self.left_unfinished(error)),
         };
         executor.announce_outcome(&outcome);
         outcome
     }
 
-    /// Says in `error` whether trying again, as this run was started, could repeat a side effect.
-    fn marked(&self, log: &RunLog, mut error: Error) -> Error {
+    /// Tells an outer run of the calls of unknown outcome, and says in an error whether trying again could repeat a
+    /// side effect.
+    fn reported(&self, log: &RunLog, outcome: Result<Outcome>) -> Result<Outcome> {
         let has_effects = |name: &str| self.agent.0.tools.get(name).is_none_or(|tool| !tool.is_idempotent());
-        error.context.acted = !self.is_continued() && log.may_have_acted(has_effects);
-        error
+        if let Some(caller) = &self.options.caller {
+            caller.set_unknown_inside(unknown_calls(log, has_effects));
+        }
+        outcome.map_err(|mut error| {
+            error.context.acted = !self.is_continued() && log.may_have_acted(has_effects);
+            error
+        })
     }
 
     /// The store goes on with the run, so its caller gets no transcript to go on with too, and must not start afresh.
@@ -170,42 +144,12 @@ impl Run {
         self.agent.0.durability.is_some() && (*reopen || *managed) && caller.is_none()
     }
 
-    fn validate(&self) -> Result<()> {
-        // A sub-agent's id is its caller's and a little more.
-        if self.options.caller.is_none() {
-            check_run_id(self.run_id())?;
-        }
-        nesting::check("the run's context", &self.options.context)?;
-        if let Source::Input(input) = &self.source {
-            input.messages().iter().try_for_each(|message| nesting::check_message("the run's input", message))?;
-        }
-        self.fault.clone().map_or_else(|| self.options.overrides.validate(), Err)
-    }
-
-    /// A failed look-up comes with the executor, which can then record it.
-    async fn gather(&self, log: &RunLog, token: CancellationToken) -> Result<(Executor, Result<()>)> {
-        let (agent, mut others) = (&self.agent.0, self.agent.0.client.redactor());
-        if let Some(caller) = &self.options.caller {
-            others = others.and(&caller.site().redactor);
-        }
-        let (mut secrets, began) = (agent.private.fixed(&others), Instant::now());
-        let deadline = self.deadline_for(Bound::ToolExecution).earlier(self.deadline_for(Bound::TotalExecution));
-        let context = self.options.context_for(log);
-        let looked_up = tokio::select! {
-            biased;
-            done = agent.private.look_up(&context, &mut secrets) => done,
-            () = token.cancelled() => Err(Error::cancelled()),
-            () = tokio::time::sleep_until(deadline.instant()) => {
-                Err(Error::timed_out(deadline.bound(), "the run's private data was not looked up"))
-            }
-        };
-        Ok((Executor::new(&self.agent, &self.options, log, token, secrets, began)?, looked_up))
-    }
-
     fn is_at_rest(&self, log: &RunLog) -> bool {
         match log.machine().status() {
             _ if log.records().is_empty() => false,
             RunStatus::Running => false,
+            // A sub-agent does not wait. Only a run of format 1 was left so, and it now reports to its outer run.
+            RunStatus::Waiting if self.options.caller.is_some() => false,
             RunStatus::Waiting => log.machine().undecided().next().is_some(),
             RunStatus::Succeeded => true,
             RunStatus::Failed => !self.options.reopen,

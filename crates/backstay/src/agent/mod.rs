@@ -11,7 +11,7 @@ mod driver;
 pub(crate) mod execute;
 mod hooks;
 pub(crate) mod journal;
-pub(crate) mod launch;
+mod launch;
 mod open;
 mod private;
 mod run;

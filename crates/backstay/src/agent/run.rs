@@ -82,6 +82,8 @@ pub(crate) struct Options {
     /// A job, a batch or an outer run continues it after a restart, so recovery leaves it alone.
     pub(crate) managed: bool,
     pub(crate) conversation: Option<String>,
+    /// A driver in another crate keeps its log, so it can wait for a person though its agent has no store.
+    pub(super) is_kept_elsewhere: bool,
 }
 
 impl Options {

@@ -30,7 +30,9 @@ impl<'a> Progress<'a> {
     /// The successful result of `tool` in the latest step, if there is one.
     pub fn result_of(&self, tool: &str) -> Option<&'a ToolResult> {
         let latest = self.transcript.iter().rev().take_while(|message| message.role() == Role::Tool);
-        latest.flat_map(Message::tool_results).find(|result| result.name == tool && !result.is_error())
+        latest
+            .flat_map(Message::tool_results)
+            .find(|result| result.name == tool && !result.is_error() && !result.duplicate)
     }
 }
 

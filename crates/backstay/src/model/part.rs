@@ -173,6 +173,20 @@ impl ToolResult {
         }
     }
 
+    /// Sets what the model reads. If a person edited the arguments, a first line tells the model so.
+    pub(crate) fn set_output(&mut self, output: String) {
+        self.content = match &self.edited_arguments {
+            Some(arguments) => format!("[A person changed the arguments to {arguments}.]\n{output}"),
+            None => output,
+        };
+    }
+
+    /// What was given to [`set_output`](Self::set_output).
+    pub(crate) fn output(&self) -> &str {
+        let after_note = self.edited_arguments.as_ref().and_then(|_| self.content.split_once('\n'));
+        after_note.map_or(&self.content, |(_, output)| output)
+    }
+
     /// Whether the model should read it as a failure.
     pub fn is_error(&self) -> bool {
         self.status != ResultStatus::Ok

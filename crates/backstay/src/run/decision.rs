@@ -11,10 +11,13 @@ use crate::model::ToolCall;
 pub struct PendingCall {
     /// Names this wait of this call within its run.
     pub id: String,
-    /// The tool and the model's arguments.
+    /// The tool and its arguments. An approver sees those that the runtime fills too, with private data redacted.
     pub call: ToolCall,
     /// Why it waits.
     pub reason: WaitReason,
+    /// The error that left its outcome unknown, or why an edit of it was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
 }
 
 /// Why a call waits for a person.
@@ -37,7 +40,7 @@ pub enum WaitReason {
 pub enum Decision {
     /// Run a call that waits for approval.
     Approve,
-    /// Run it with other arguments. They are validated like the model's, and the model is told of them.
+    /// Run it with other arguments. If they do not fit the tool, the call still waits. The model is told of them.
     Edit {
         /// The new arguments.
         arguments: Value,

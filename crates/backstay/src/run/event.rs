@@ -63,12 +63,13 @@ pub enum AgentEvent {
         /// The call, without the arguments that the runtime fills.
         call: ToolCall,
     },
-    /// A call has its result. One that was refused has no `ToolStarted`.
+    /// A call has ended. One that did not run has no `ToolStarted`. A call of unknown outcome that waits for a person
+    /// ends once more after their decision.
     #[non_exhaustive]
     ToolFinished {
         /// The step that asked for it.
         step: u32,
-        /// The result, as the model reads it.
+        /// The result, in the words that the model gets.
         result: ToolResult,
         /// Why it failed, if it did.
         #[serde(skip_serializing_if = "Option::is_none")]

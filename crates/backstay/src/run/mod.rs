@@ -16,8 +16,8 @@ pub use decision::{Decision, PendingCall, WaitReason};
 pub use event::AgentEvent;
 pub(crate) use event::Listeners;
 pub use input::Input;
-pub use log::{Body, DecisionDetails, Details, Record, RunLog, StartDetails, Terms, TimedEvent};
-pub(crate) use log::{OpenCall, broken, since_last_answer, unknown_calls};
+pub use log::{ApprovalRequest, Body, DecisionDetails, Details, Record, RunLog, StartDetails, Terms, TimedEvent};
+pub(crate) use log::{OpenCall, UnknownCall, broken, since_last_answer, unknown_calls};
 pub use machine::{
     Action, CallOutcome, Entry, Failure, Gate, Limits, Machine, PlannedCall, ReplyKind, RunStatus, SkipReason,
     ToolFacts, Verdict,

@@ -44,7 +44,7 @@ impl Executor {
         }
     }
 
-    /// Tells the listeners how this stretch of the run ended.
+    /// Tells the listeners that the run has ended or waits.
     pub fn announce_outcome(&self, outcome: &Result<Outcome>) {
         self.emit(|| AgentEvent::ending(outcome.clone()));
     }

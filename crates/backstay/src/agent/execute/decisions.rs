@@ -26,7 +26,7 @@ impl Executor {
 
     /// The arguments that a call runs with, a person's edit as they wrote it.
     pub(super) fn arguments_as_written<'a>(&self, open: &'a OpenCall) -> Result<Cow<'a, Value>, ToolError> {
-        match open.sealed_edit.as_deref().map(|sealed| self.opened(sealed)) {
+        match open.edit.as_ref().and_then(|edit| edit.sealed.as_deref()).map(|sealed| self.opened(sealed)) {
             None => Ok(Cow::Borrowed(&open.call.arguments)),
             Some(Some(Decision::Edit { arguments })) => Ok(Cow::Owned(arguments)),
             Some(_) => Err(ToolError::failed("not run: a person's edit held a key, or a secret that has changed")),
@@ -35,14 +35,16 @@ impl Executor {
 
     /// The record of a call whose result a person supplied. `shown` is that result as the log has it.
     pub(super) fn supplied(&self, mut slot: Slot, open: &OpenCall, shown: &Value) -> Record {
-        let result = match open.sealed_decision.as_deref().map(|sealed| self.opened(sealed)) {
-            None => shown.clone(),
-            Some(Some(Decision::Supply { result })) => result,
-            Some(_) => {
-                (slot.result.redacted, slot.feeds_another) = (true, false);
-                shown.clone()
-            }
-        };
+        let result =
+            match open.decided.as_ref().and_then(|decided| decided.sealed.as_deref()).map(|sealed| self.opened(sealed))
+            {
+                None => shown.clone(),
+                Some(Some(Decision::Supply { result })) => result,
+                Some(_) => {
+                    (slot.result.redacted, slot.feeds_another) = (true, false);
+                    shown.clone()
+                }
+            };
         self.finished(slot, Ok(Output::Value(result)))
     }
 

@@ -17,13 +17,13 @@ use crate::model::{Bound, EffectiveBound, Message};
 use crate::policy::{Budget, Clock, Deadline, Meter, Overrides};
 use crate::run::{
     AgentEvent, Details, Entry, Input, Limits, Listeners, Record, RunLog, StartDetails, Terms, TimedEvent, ToolFacts,
-    since_last_answer, unknown_calls,
+    UnknownCall, since_last_answer, unknown_calls,
 };
 use crate::secret::Secrets;
-use crate::tool::{LinkedTool, ToolContext};
+use crate::tool::{LinkedTool, OnUnknownOutcome, ToolContext, UnknownRules};
 
-/// Performs a run's actions, one record at a time. It lives for one stretch of the run, from its start or a resume to
-/// the next rest, and holds what is never logged: the user's code, the secrets, the token and the deadline.
+/// Performs a run's actions, one record at a time. It lives from the run's start or resume until the run ends or
+/// waits, and holds what is never logged: the user's code, the secrets, the token and the deadline.
 #[derive(Clone)]
 pub struct Executor(pub(super) Arc<Session>);
 
@@ -31,8 +31,9 @@ pub(super) struct Session {
     pub(super) agent: Agent,
     pub(super) run_id: Arc<str>,
     pub(super) context: Arc<Value>,
-    /// All layers, and those of the agent and the run alone, which leave a fallback its own.
+    /// The bounds of the client, the agent and the run together.
     overrides: Overrides,
+    /// The bounds of the agent and the run alone. A model call gets these, so that a fallback keeps its client's.
     pub(super) own_overrides: Overrides,
     pub(super) token: CancellationToken,
     pub(super) deadline: Deadline,
@@ -44,16 +45,17 @@ pub(super) struct Session {
     pub(super) restarts: bool,
     /// The tool call of the outer run, if this is a sub-agent's.
     pub(super) caller: Option<ToolContext>,
+    pub(super) unknown_rules: UnknownRules,
     pub(super) observer: Observer,
     pub(super) prompt: Prompt,
     /// The events of the model call in flight.
     call_events: Arc<Mutex<Vec<TimedEvent>>>,
-    /// The run has failed before, and this stretch is its next try.
+    /// The run has failed before, and this is its next try.
     reopens: bool,
     /// The last of a conversation's earlier turns, and any before it that were broken off.
     recent_history: Vec<Message>,
     total: EffectiveBound,
-    /// What the run's caller set, now or in an earlier stretch.
+    /// What the run's caller set, now or before a resume.
     own_budget: Option<Budget>,
     clock: Clock,
     began: Instant,
@@ -91,7 +93,13 @@ impl Executor {
             listeners.add(store.tap(&options.run_id));
             listeners
         });
-        let (run_id, clock, call_events) = (Arc::clone(&options.run_id), agent.clock(), Arc::default());
+        let mut unknown_rules =
+            options.caller.as_ref().map(|call| call.site().unknown_rules.clone()).unwrap_or_default();
+        unknown_rules.chosen = agent.0.on_unknown_outcome.or(unknown_rules.chosen);
+        unknown_rules.is_durable |= agent.0.durability.is_some() || options.is_kept_elsewhere;
+        let run_id = Arc::clone(&options.run_id);
+        let clock = agent.clock();
+        let call_events = Arc::default();
         Ok(Self(Arc::new(Session {
             agent: agent.clone(),
             context: options.context_for(log),
@@ -107,6 +115,7 @@ impl Executor {
             streams: options.streams,
             restarts: options.restarts,
             caller: options.caller.clone(),
+            unknown_rules,
             prompt: Prompt::default(),
             run_id,
             call_events,
@@ -120,7 +129,7 @@ impl Executor {
         })))
     }
 
-    /// When this stretch must end.
+    /// When the run must end.
     pub fn deadline(&self) -> Deadline {
         self.0.deadline
     }
@@ -137,10 +146,11 @@ impl Executor {
     }
 
     /// The first record of a run that follows `log`'s history.
-    pub fn start(&self, input: &Input) -> Record {
+    pub(super) fn start(&self, input: &Input) -> Record {
         let keys = self.0.agent.0.client.redactor();
         let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
         let unknown = unknown_calls(&[&self.0.recent_history, messages.as_slice()].concat());
+        let unknown = unknown.iter().flat_map(UnknownCall::digests).collect();
         let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
         let details = Details::Start(Box::new(StartDetails {
             context: Arc::clone(&self.0.context),
@@ -155,15 +165,19 @@ impl Executor {
     }
 
     /// The record that takes a run up again.
-    pub fn resume(&self, log: &RunLog) -> Record {
-        let tools = log.open_calls().iter().map(|open| self.tool(&open.call.name).map(facts)).collect();
+    pub(super) fn resume(&self, log: &RunLog) -> Record {
+        let tools =
+            log.open_calls().iter().map(|open| self.tool(&open.call.name).map(|tool| self.facts(tool))).collect();
         let entry = Entry::Resumed { limits: self.limits(), tools, reopened: self.0.reopens };
         let terms = self.terms(self.0.reopens.then_some(self.0.total));
         self.record(entry).with_details(Details::Resume(Box::new(terms)))
     }
 
-    /// The record that suspends a run.
-    pub fn suspend(&self) -> Record {
+    /// Performs [`Action::Suspend`](crate::run::Action::Suspend).
+    pub fn suspend(&self, log: &RunLog) -> Record {
+        if self.0.caller.is_some() {
+            return self.fail_for_outer_run(log);
+        }
         let bound = self.bound(Bound::Approval);
         let until = self.0.clock.now().checked_add(bound.value).unwrap_or(jiff::Timestamp::MAX);
         self.record(Entry::Suspended(until)).with_details(Details::Wait { bound })
@@ -187,6 +201,21 @@ impl Executor {
 
     pub(super) fn tool(&self, name: &str) -> Option<&LinkedTool> {
         self.0.agent.0.tools.get(name)
+    }
+
+    pub(super) fn facts(&self, tool: &LinkedTool) -> ToolFacts {
+        let chosen = tool.on_unknown_outcome().or(self.0.unknown_rules.chosen);
+        ToolFacts {
+            schema: tool.digest(),
+            idempotent: tool.is_idempotent(),
+            asks_approval: tool.may_need_approval(),
+            // Under `FailFast` the model is never told, so a resume has to ask a person.
+            tells_model: chosen == Some(OnUnknownOutcome::TellModel) && !self.fails_fast(),
+        }
+    }
+
+    pub(super) fn fails_fast(&self) -> bool {
+        self.0.agent.0.tool_error_policy == ToolErrorPolicy::FailFast
     }
 
     pub(super) fn emit(&self, event: impl FnOnce() -> AgentEvent) {
@@ -219,7 +248,8 @@ impl Executor {
             max_concurrent_tools: agent.max_concurrent_tools,
             max_retries: self.0.overrides.retries(),
             max_repairs: agent.max_repairs,
-            fail_fast: agent.tool_error_policy == ToolErrorPolicy::FailFast,
+            fail_fast: self.fails_fast(),
+            revision: Limits::REVISION,
         }
     }
 }
@@ -228,10 +258,6 @@ impl fmt::Debug for Executor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Executor").field("run_id", &self.0.run_id).finish_non_exhaustive()
     }
-}
-
-pub(super) fn facts(tool: &LinkedTool) -> ToolFacts {
-    ToolFacts { schema: tool.digest(), idempotent: tool.is_idempotent() }
 }
 
 /// Passes a model call's events to the listeners, and keeps them for its record.

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
+use super::Executor;
 use super::charge::{self, Exchange};
-use super::executor::facts;
-use super::{Executor, upstream};
 use crate::agent::ContextOverflow;
 use crate::agent::steering::{Progress, Step, guarded};
 use crate::call::{ChatRequest, ChatResponse, Control, Schema, StreamEvent, ToolChoice, message_bytes};
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Content, Digest, FinishReason, Message, Origin, ResultStatus, ToolCall, Usage};
-use crate::run::{AgentEvent, Details, Entry, Gate, PlannedCall, Record, ReplyKind, RunLog, nesting};
+use crate::model::{Content, FinishReason, Origin, ResultStatus, Usage};
+use crate::run::{AgentEvent, Details, Entry, OpenCall, Record, ReplyKind, RunLog, nesting};
 
 /// Far above what a model asks for in one reply, short of one that has begun to babble.
 const MOST_CALLS: usize = 512;
@@ -58,11 +55,12 @@ impl Executor {
     }
 
     fn request(&self, log: &RunLog) -> Result<ChatRequest> {
-        let (stretch, agent) = (&self.0, &self.0.agent.0);
-        stretch.meter.check()?;
+        let session = &self.0;
+        let agent = &session.agent.0;
+        session.meter.check()?;
         let mut preamble: Vec<_> = agent.instructions.iter().cloned().collect();
         let mut settings = Arc::clone(&agent.settings);
-        if let Some(format) = &stretch.format {
+        if let Some(format) = &session.format {
             // Some servers cannot call a tool while a schema is enforced. So with tools it is only asked for in words,
             // until an answer misses it.
             let has_tools = !agent.tools.specs.is_empty();
@@ -76,24 +74,24 @@ impl Executor {
         let [trimmed, rest] = log.trimmed().view(log.transcript());
         let mut request = ChatRequest {
             model: Arc::clone(&agent.model),
-            messages: stretch.prompt.of(&[&preamble, trimmed, rest]),
+            messages: session.prompt.of(&[&preamble, trimmed, rest]),
             tools: Arc::clone(&agent.tools.specs),
             settings,
             control: Control {
-                token: Some(stretch.token.clone()),
-                overrides: stretch.own_overrides,
-                run_deadline: Some(stretch.deadline),
-                restarts: stretch.restarts,
-                observer: Some(stretch.observer.clone()),
-                api_key: stretch.secrets.api_key.clone(),
-                redactor: stretch.secrets.everywhere.clone(),
+                token: Some(session.token.clone()),
+                overrides: session.own_overrides,
+                run_deadline: Some(session.deadline),
+                restarts: session.restarts,
+                observer: Some(session.observer.clone()),
+                api_key: session.secrets.api_key.clone(),
+                redactor: session.secrets.everywhere.clone(),
                 ..Control::default()
             },
         };
         if let Some(prepare) = &agent.prepare_step {
             guarded("prepare_step", || prepare(&mut Step { progress: self.progress(log), request: &mut request }))?;
         }
-        if stretch.meter.limits_money() {
+        if session.meter.limits_money() {
             agent.client.require_prices(&request.model)?;
         }
         Ok(request)
@@ -139,8 +137,7 @@ impl Executor {
                 Err(response.rejection(&deep.message))
             }
             _ if !response.tool_calls.is_empty() => {
-                let plan = |call| self.plan(log, request, &response.tool_calls, call);
-                Ok(reply(ReplyKind::Calls(response.tool_calls.iter().map(plan).collect())))
+                Ok(reply(ReplyKind::Calls(self.plan(request, &response.tool_calls))))
             }
             FinishReason::ToolCalls => self.discard(response, ChatResponse::MARKED_AS_FAILED),
             _ if is_paused => Ok(reply(ReplyKind::Paused)),
@@ -176,31 +173,6 @@ impl Executor {
         Ok(record)
     }
 
-    fn plan(&self, log: &RunLog, request: &ChatRequest, reply: &[ToolCall], call: &ToolCall) -> PlannedCall {
-        let digest = Digest::of_call(&call.name, &call.arguments);
-        let offers_all = Arc::ptr_eq(&request.tools, &self.0.agent.0.tools.specs);
-        let is_offered = offers_all || request.tools.iter().any(|spec| spec.name == call.name);
-        let Some(tool) = self.tool(&call.name).filter(|_| is_offered) else {
-            return PlannedCall { digest, tool: None, gate: Gate::Rejected, after: Vec::new() };
-        };
-        let (mut after, mut can_run) = (Vec::new(), true);
-        for link in &tool.links {
-            let agreement = upstream::agreement(link, &call.arguments);
-            let agrees = |other: &ToolCall| agreement(&other.name, &other.arguments);
-            let before = after.len();
-            after.extend(reply.iter().enumerate().filter(|(_, other)| agrees(other)).map(|(position, _)| position));
-            can_run &= after.len() > before || upstream::is_met_earlier(log, link, &call.arguments);
-        }
-        // Nobody is asked to approve a call that cannot run.
-        let gate = match tool.may_need_approval().then(|| tool.checked(&call.arguments).map(Value::Object)) {
-            Some(Ok(arguments)) if can_run && tool.needs_approval(&arguments, &self.0.context) => Gate::Approval,
-            Some(Ok(_)) if can_run => Gate::Open,
-            Some(_) => Gate::Rejected,
-            None => Gate::Open,
-        };
-        PlannedCall { digest, tool: Some(facts(tool)), gate, after }
-    }
-
     fn call_failed(&self, log: &RunLog, request: &ChatRequest, error: Error) -> Record {
         let usage = error.context.usage.filter(|usage| usage.incomplete || usage.total_tokens().is_some());
         let output_bytes = error.context.partial_text.as_ref().map(String::len);
@@ -229,13 +201,14 @@ impl Executor {
         if let Some(caller) = &self.0.caller {
             caller.add_usage(usage);
         }
-        (record.body.usage, record.body.spend) = (Some(usage), Some(spend));
+        record.body.usage = Some(usage);
+        record.body.spend = Some(spend);
     }
 }
 
 /// Models do fall silent once tools have done the work. With none done, or some failed, nothing has been answered.
 fn may_fall_silent(log: &RunLog) -> bool {
-    let mut results = log.open_calls().iter().flat_map(|open| &open.result).flat_map(Message::tool_results);
+    let mut results = log.open_calls().iter().filter_map(OpenCall::tool_result);
     let all_succeeded = !log.open_calls().is_empty() && results.all(|result| result.status == ResultStatus::Ok);
     all_succeeded || !log.turn_text().trim().is_empty()
 }

@@ -10,15 +10,21 @@ use crate::run::{CallOutcome, Details, Entry, Record, RunLog, nesting};
 use crate::secret::Sealed;
 use crate::tool::{Output, Reply, ToolError};
 
-/// Where a call's result goes, and what shapes it.
+/// A call's result before it has content, and the facts that will shape that content.
 pub(super) struct Slot {
     pub(super) step: u32,
     pub(super) position: usize,
-    /// Still without content.
     pub(super) result: ToolResult,
     pub(super) feeds_another: bool,
     is_idempotent: bool,
     is_last_try: bool,
+}
+
+impl Slot {
+    /// A sub-agent's calls of unknown outcome count, also where its own tool was declared idempotent.
+    fn is_safe_to_repeat(&self) -> bool {
+        self.is_idempotent && self.result.unknown_inside.is_empty()
+    }
 }
 
 impl Executor {
@@ -27,7 +33,7 @@ impl Executor {
         let none = ToolCall::new("", "", Value::Null);
         let call = open.map_or(&none, |open| &open.call);
         let mut result = ToolResult::new(call, ResultStatus::Ok, "");
-        result.edited_arguments = open.filter(|open| open.is_edited).map(|_| Box::new(call.arguments.clone()));
+        result.edited_arguments = open.filter(|open| open.edit.is_some()).map(|_| Box::new(call.arguments.clone()));
         if let Some(edited) = &mut result.edited_arguments {
             self.0.secrets.in_model_text.redact_json(edited);
         }
@@ -45,7 +51,7 @@ impl Executor {
         let (outcome, status) = match &reply {
             Ok(_) => (CallOutcome::Succeeded, ResultStatus::Ok),
             Err(ToolError { unknown: false, .. }) => (CallOutcome::Failed, ResultStatus::Failed),
-            Err(ToolError { unknown: true, .. }) => (CallOutcome::Unknown, ResultStatus::Unknown),
+            Err(ToolError { unknown: true, .. }) => (self.unknown_outcome(&slot), ResultStatus::Unknown),
         };
         let mut record = self.record(Entry::ToolFinished(slot.position, outcome));
         let limit = self.0.agent.0.max_result_bytes;
@@ -73,16 +79,33 @@ impl Executor {
                 content
             }
         };
-        // A person's refusal does not settle what an earlier start did.
+        // A person's refusal does not settle what an earlier try did.
         if slot.result.status != ResultStatus::Unknown {
             slot.result.status = status;
         }
-        slot.result.content = match &slot.result.edited_arguments {
-            Some(arguments) => edit_note(arguments) + &content,
-            None => content,
-        };
+        slot.result.set_output(content);
+        if status == ResultStatus::Unknown {
+            self.close_tools(&slot.result);
+        }
         record.body.messages = vec![Message::tool_result(slot.result)];
         record
+    }
+
+    /// Whether the model is told of a call's unknown outcome, or the call is held for a person.
+    fn unknown_outcome(&self, slot: &Slot) -> CallOutcome {
+        if slot.is_safe_to_repeat() {
+            return CallOutcome::Unknown;
+        }
+        if self.interruption().is_none() {
+            tracing::warn!(
+                run_id = &*self.0.run_id,
+                tool = slot.result.name,
+                "a call has an unknown outcome, so its tool will not run again unless a person says so; \
+                 if the tool only reads, mark it `idempotent()`, or `idempotent = true` in a manifest"
+            );
+        }
+        let waits = self.unknown_rules(self.tool(&slot.result.name)).waits();
+        if waits && !self.fails_fast() { CallOutcome::Held } else { CallOutcome::Unknown }
     }
 
     /// The output as text, and whether a secret was removed from it.
@@ -105,11 +128,6 @@ impl Executor {
     }
 }
 
-/// What comes before the result of a call whose arguments a person changed.
-pub(super) fn edit_note(arguments: &Value) -> String {
-    format!("[A person changed the arguments to {arguments}.]\n")
-}
-
 fn fit_to_pass_on(output: &Output) -> Option<Value> {
     match output {
         Output::Value(value) => nesting::check("it", value).ok().map(|()| value.clone()),
@@ -130,7 +148,7 @@ fn cut(text: &mut String, limit: usize, is_whole: bool) {
 
 fn advice(slot: &Slot, is_unknown: bool) -> &'static str {
     match slot {
-        Slot { is_idempotent: false, .. } if is_unknown => {
+        _ if is_unknown && !slot.is_safe_to_repeat() => {
             "\nThe outcome is unknown: the call may have had its effect. Do not repeat it."
         }
         Slot { is_last_try: true, .. } => "\nThis same call keeps failing. Making it again ends the run.",

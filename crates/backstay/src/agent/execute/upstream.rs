@@ -3,7 +3,6 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::tool_result::edit_note;
 use crate::error::{Error, ErrorCode};
 use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
 use crate::run::{RunLog, nesting};
@@ -18,16 +17,18 @@ struct Candidate<'a> {
     result: Option<&'a ToolResult>,
 }
 
+impl Candidate<'_> {
+    /// A duplicate's result only points to the call that ran.
+    fn is_original(&self) -> bool {
+        !self.result.is_some_and(|result| result.duplicate)
+    }
+}
+
 /// Tells, from a call's tool and arguments, whether `arguments` may take its result.
 pub(super) fn agreement<'a>(link: &'a Link, arguments: &Value) -> impl Fn(&str, &Value) -> bool + use<'a> {
     let digest = |arguments: &Value, name: &str| Digest::of(arguments.get(name).unwrap_or(&Value::Null));
     let wanted: Vec<_> = link.pairs.iter().map(|(own, other)| (other, digest(arguments, own))).collect();
     move |tool, theirs| tool == link.upstream && wanted.iter().all(|&(name, own)| digest(theirs, name) == own)
-}
-
-/// Whether an earlier reply has a call that `link` can use.
-pub(super) fn is_met_earlier(log: &RunLog, link: &Link, arguments: &Value) -> bool {
-    chosen(link, arguments, &earlier(log.transcript(), link, arguments)).is_ok()
 }
 
 /// The result that `link` gives a call of the latest reply. `None` if the link only orders.
@@ -38,13 +39,16 @@ pub(super) fn resolve(
     arguments: &Value,
 ) -> Result<Option<Value>, ToolError> {
     let reply_at = log.reply_at();
-    let (agreeing, agrees) = (log.open_calls().iter().enumerate(), agreement(link, arguments));
-    let mut candidates: Vec<Candidate<'_>> = agreeing
+    let agrees = agreement(link, arguments);
+    let mut candidates: Vec<Candidate<'_>> = (log.open_calls().iter().enumerate())
         .filter(|(_, open)| agrees(&open.call.name, &open.call.arguments))
-        .map(|(position, open)| {
-            let result = open.result.as_ref().and_then(|message| message.tool_results().next());
-            Candidate { reply_at, position, arguments: &open.call.arguments, result }
+        .map(|(position, open)| Candidate {
+            reply_at,
+            position,
+            arguments: &open.call.arguments,
+            result: open.tool_result(),
         })
+        .filter(Candidate::is_original)
         .collect();
     if candidates.is_empty() {
         candidates = earlier(log.transcript().get(..reply_at).unwrap_or_default(), link, arguments);
@@ -57,10 +61,7 @@ pub(super) fn resolve(
         Some(whole) => (whole.open(secrets), "holds private data that the run no longer has"),
         None if result.cut => (None, "was cut, and the whole of it is not at hand"),
         None if result.redacted => (None, "held a secret, and is not at hand as it was"),
-        None => {
-            let note = result.edited_arguments.as_deref().map(edit_note).unwrap_or_default();
-            (result.content.strip_prefix(&note).and_then(value_of), "is JSON that is nested too deep or cannot be read")
-        }
+        None => (value_of(result.output()), "is JSON that is nested too deep or cannot be read"),
     };
     value.map(Some).ok_or_else(|| ToolError::failed(format!("not run: the result of `{}` {problem}", link.upstream)))
 }
@@ -95,7 +96,7 @@ fn earlier<'a>(transcript: &'a [Message], link: &Link, arguments: &Value) -> Vec
         let has_edits = results().flat_map(Message::tool_results).any(|result| result.edited_arguments.is_some());
         let may_agree = |call: &ToolCall| has_edits || agrees(&call.name, &call.arguments);
         let calls = reply.tool_calls().enumerate().filter(|(_, call)| call.name == link.upstream && may_agree(call));
-        calls.map(candidate).filter(|found| agrees(&link.upstream, found.arguments)).collect()
+        calls.map(candidate).filter(|found| found.is_original() && agrees(&link.upstream, found.arguments)).collect()
     };
     let calls_upstream = |(_, message): &(usize, &Message)| message.tool_calls().any(|call| call.name == link.upstream);
     transcript

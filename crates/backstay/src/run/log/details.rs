@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{Digest, EffectiveBound};
+use crate::model::{Digest, EffectiveBound, JsonObject};
 use crate::policy::Budget;
 use crate::run::decision::Decision;
 use crate::secret::Sealed;
@@ -27,6 +27,11 @@ pub enum Details {
         /// The validated answer.
         #[serde(rename = "value")]
         object: Arc<Value>,
+    },
+    /// A call needs a person's approval.
+    Approval {
+        /// What they decide on.
+        request: Arc<ApprovalRequest>,
     },
     /// A tool gave a result that another tool takes, and the model's copy of it is cut or redacted.
     ToolResult {
@@ -73,6 +78,17 @@ pub struct Terms {
     /// How the agent that has the run from here on differs from the usual agent of its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<Arc<Value>>,
+}
+
+/// What an approver needs to know of a call. It is in the log so that a process without the agent can show the call
+/// and check an edit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovalRequest {
+    /// The arguments that the runtime fills, with secrets redacted.
+    pub filled: JsonObject,
+    /// The schema of the other arguments.
+    pub schema: Value,
 }
 
 /// A person's decision as the log keeps it.

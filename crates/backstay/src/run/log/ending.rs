@@ -1,14 +1,16 @@
-//! The outcome that a log stands for, and the records that end a run or decide on it while nobody drives it.
+//! The outcome that a log stands for, and the records that end a run while nobody drives it.
 
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{DecisionDetails, Details, Record, RunLog};
+use super::RunLog;
+use super::details::Details;
+use super::record::Record;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::{Digest, Message};
-use crate::run::{
-    AgentRun, Decision, Entry, Outcome, PendingCall, ReplyKind, RunStatus, SuspendedRun, Verdict, WaitReason, nesting,
-};
+use crate::model::Message;
+use crate::run::machine::{Entry, ReplyKind, RunStatus};
+use crate::run::outcome::{AgentRun, Outcome};
+use crate::run::suspended::SuspendedRun;
 
 impl RunLog {
     /// What the log comes to: the answer, the suspended run, or the error with the run so far. `None` while the run has
@@ -47,47 +49,6 @@ impl RunLog {
         since_reopened.iter().find(|record| record.entry == Entry::Failed)?.body.error.as_ref()
     }
 
-    /// The calls of a suspended run that still need a decision.
-    pub fn pending(&self) -> Vec<PendingCall> {
-        let waiting = self.machine().undecided().filter(|_| self.machine().status() == RunStatus::Waiting);
-        let pending = |(position, reason)| {
-            let (id, call) = (self.decision_id(position), self.call(position)?.clone());
-            Some(PendingCall { id, call, reason })
-        };
-        waiting.filter_map(pending).collect()
-    }
-
-    /// The record of a person's decision on the pending call with this [`PendingCall::id`].
-    pub fn decision(&self, id: &str, decision: Decision, by: &str, now: Timestamp) -> Result<Record> {
-        if let Some(expiry) = self.expiry(now) {
-            return Err(expiry.body.error.unwrap_or_else(|| broken("its bound")));
-        }
-        let waiting = self.machine().undecided().filter(|_| self.machine().status() == RunStatus::Waiting);
-        let mut waiting = waiting.filter(|&(position, _)| self.decision_id(position) == id);
-        let Some(((position, reason), call)) = waiting.next().and_then(|found| Some((found, self.call(found.0)?)))
-        else {
-            return Err(Error::conflict(format!("no call `{id}` is waiting: it may have been decided already")));
-        };
-        if let Decision::Edit { arguments: value } | Decision::Supply { result: value } = &decision {
-            nesting::check("the decision", value)?;
-        }
-        let refuse = |problem| Err(Error::invalid_request(format!("the call of `{}` {problem}", call.name)));
-        let verdict = match (&decision, reason) {
-            (Decision::Deny { .. }, _) => Verdict::Deny,
-            (Decision::Supply { .. }, _) => Verdict::Supply,
-            (Decision::Approve, WaitReason::Approval) => Verdict::Run,
-            (Decision::Edit { arguments }, WaitReason::Approval) if arguments.is_object() => {
-                Verdict::RunEdited(Digest::of_call(&call.name, arguments))
-            }
-            (Decision::Edit { .. }, WaitReason::Approval) => return refuse("takes a JSON object as its arguments"),
-            (Decision::Rerun, WaitReason::Approval) => return refuse("has not run yet: approve, edit or deny it"),
-            (Decision::Rerun, _) => Verdict::Run,
-            _ => return refuse("does not wait for approval: rerun it, supply its result or deny it"),
-        };
-        let details = Details::Decision(Box::new(DecisionDetails { decision, by: by.to_owned(), sealed: None }));
-        Ok(self.next_record(Entry::Decided(position, verdict), now).with_details(details))
-    }
-
     /// The record that fails a suspended run, if its wait for a person is over by `now`.
     pub fn expiry(&self, now: Timestamp) -> Option<Record> {
         self.machine().suspended_until().filter(|&until| until <= now)?;
@@ -113,24 +74,21 @@ impl RunLog {
 
     /// `error` as a caller gets it, with the run so far.
     pub(crate) fn reported(&self, run_id: &str, mut error: Error) -> Error {
+        let idempotent = self.idempotent_tools();
+        error.context.acted = self.may_have_acted(|tool| !idempotent.contains(&tool));
         error.context.run_id = Some(run_id.to_owned());
         error.with_partial_run(Some(self.partial_run()))
     }
 
-    fn next_record(&self, entry: Entry, now: Timestamp) -> Record {
+    pub(super) fn next_record(&self, entry: Entry, now: Timestamp) -> Record {
         Record::new(entry, now, self.records().last().map_or(0, |record| record.elapsed_ms))
     }
 
+    /// `error` with the step that the run is in, and without a transcript, which the log holds already.
     pub(crate) fn located(&self, mut error: Error) -> Error {
         let between_steps = self.open_calls().iter().all(|open| open.result.is_some());
         error.context.step.get_or_insert(self.machine().steps().saturating_add(between_steps.into()));
         error.with_partial_run(None)
-    }
-
-    /// Names one wait of one call, so that a stale decision cannot apply to a later one.
-    fn decision_id(&self, position: usize) -> String {
-        let suspensions = self.records().iter().filter(|record| matches!(record.entry, Entry::Suspended(_))).count();
-        format!("{suspensions}.{position}")
     }
 
     pub(crate) fn latest(&self, is_wanted: impl Fn(&Entry) -> bool) -> Option<&Record> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::details::{DecisionDetails, Details, StartDetails, Terms};
+use super::details::{ApprovalRequest, DecisionDetails, Details, StartDetails, Terms};
 use super::record::{Body, Record, TimedEvent};
 use crate::error::Error;
 use crate::model::{Digest, EffectiveBound, Message, Usage};
@@ -39,6 +39,7 @@ struct FlatBody {
     output_schema: Option<Value>,
     variant: Option<Arc<Value>>,
     input_digest: Option<Digest>,
+    request: Option<Arc<ApprovalRequest>>,
     decision: Option<Decision>,
     decided_by: Option<String>,
 }
@@ -63,6 +64,7 @@ impl FlatBody {
             }))),
             Entry::Resumed { .. } => Some(Details::Resume(Box::new(terms))),
             Entry::Replied(_) => self.value.map(|object| Details::Answer { object }),
+            Entry::ApprovalChecked { .. } => self.request.map(|request| Details::Approval { request }),
             Entry::ToolFinished(..) => self.whole.map(|whole| Details::ToolResult { whole }),
             Entry::Suspended(_) => self.bound.map(|bound| Details::Wait { bound }),
             Entry::Decided(..) => self.decision.map(|decision| {

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 pub enum Action {
     /// Ask the model.
     CallModel,
+    /// Fill in the call's arguments, and ask its tool's predicate whether a person must approve it.
+    CheckApproval(usize),
     /// Commit `ToolStarted`, then run the tool.
     StartTool(usize),
     /// Give the call a result without running it.
@@ -32,6 +34,10 @@ pub enum SkipReason {
     UpstreamFailed(usize),
     /// An identical call has an unknown outcome.
     WouldRepeat,
+    /// It is identical to the call at this position, which has its result.
+    Duplicate(usize),
+    /// It was running when its process died, and its policy is to tell the model.
+    Lost,
     /// A person denied it or supplied its result.
     Decided,
     /// Its upstream took longer than `dependency_wait_timeout`. The driver, which has the clock, says so.
@@ -51,7 +57,7 @@ pub enum Failure {
     BadReply,
 }
 
-/// Where a run stands.
+/// Whether a run is going, waiting or over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunStatus {

@@ -21,9 +21,18 @@ pub enum Entry {
     Replied(ReplyKind),
     /// The prompt did not fit, so from now on this many of the oldest tool results are left out of it.
     Trimmed(usize),
+    /// A call's approval predicate has seen the arguments that its tool will get.
+    ApprovalChecked {
+        /// The call's position.
+        call: usize,
+        /// A person must approve it.
+        needed: bool,
+    },
+    /// A person's edit of a call does not suit its tool. The call has the model's arguments again.
+    EditRefused(usize),
     /// A tool is about to start.
     ToolStarted(usize),
-    /// A call has its result.
+    /// A call has ended, or is answered without running.
     ToolFinished(usize, CallOutcome),
     /// Nothing can go on without a person, who has until this time.
     Suspended(Timestamp),
@@ -44,6 +53,20 @@ pub enum Entry {
     Failed,
 }
 
+impl Entry {
+    /// The position of the call that it is about, if it is about one.
+    pub fn call(&self) -> Option<usize> {
+        match *self {
+            Self::ApprovalChecked { call, .. }
+            | Self::EditRefused(call)
+            | Self::ToolStarted(call)
+            | Self::ToolFinished(call, _)
+            | Self::Decided(call, _) => Some(call),
+            _ => None,
+        }
+    }
+}
+
 /// The limits that the state machine enforces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -58,6 +81,15 @@ pub struct Limits {
     pub max_repairs: u32,
     /// A tool's failure ends the run.
     pub fail_fast: bool,
+    /// Which revision of the machine's rules applies from here on. A log of format 1 has 0, and replays as it ran.
+    #[serde(default)]
+    pub revision: u8,
+}
+
+impl Limits {
+    /// Since 1, a call that is held for a person pauses the step's other side effects, and the repeat of a failed call
+    /// takes its idempotency key.
+    pub(crate) const REVISION: u8 = 1;
 }
 
 /// What kind of reply the model gave.
@@ -81,7 +113,7 @@ pub enum ReplyKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlannedCall {
-    /// Of the tool's name and the arguments.
+    /// The digest of the tool's name and the arguments.
     pub digest: Digest,
     /// The tool, unless the model was offered none of that name.
     pub tool: Option<ToolFacts>,
@@ -97,10 +129,16 @@ pub struct PlannedCall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolFacts {
-    /// Of its schema, and of whether it asks for approval.
+    /// The digest of its schema, and of whether it asks for approval.
     pub schema: Digest,
     /// It may run twice.
     pub idempotent: bool,
+    /// It has an approval predicate.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asks_approval: bool,
+    /// It or its agent chose to tell the model of an unknown outcome, so a resume asks nobody about one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tells_model: bool,
 }
 
 /// What a call must pass before it starts.
@@ -110,10 +148,14 @@ pub enum Gate {
     /// Nothing.
     #[default]
     Open,
+    /// Its tool's approval predicate, once the calls that it depends on have finished.
+    Unchecked,
     /// A person's approval.
     Approval,
     /// It cannot start, so nobody is asked.
     Rejected,
+    /// It never starts, as the call at this position is identical.
+    Duplicate(usize),
 }
 
 impl Gate {
@@ -130,8 +172,10 @@ pub enum CallOutcome {
     Succeeded,
     /// It failed or could not start.
     Failed,
-    /// It started and gave no answer.
+    /// It started and gave no answer, and the model is told so.
     Unknown,
+    /// It started and gave no answer, and waits for a person. The model is not told.
+    Held,
     /// A person refused it. That is no failure of the tool, so it neither trips `FailFast` nor is tried again.
     Denied,
 }

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, ErrorCode};
 use crate::run::{CallOutcome, WaitReason};
-use crate::web::run::{Item, Kind, RunEvent};
+use crate::web::run::{Call, Item, Kind, RunEvent};
 use crate::web::shown::error_text;
 
 /// How a stream ends.
-pub(super) enum Ending {
+pub(super) enum StreamEnd {
     Answered,
     Waiting,
     Failed(Error),
@@ -51,23 +51,23 @@ impl Writer {
         }
     }
 
-    pub(super) fn end(&mut self, ending: &Ending) {
+    pub(super) fn end(&mut self, ending: &StreamEnd) {
         self.close_parts();
         for (key, approval) in std::mem::take(&mut self.open_calls) {
             self.chunks.extend(match (ending, approval) {
-                (Ending::Waiting, Some(id)) => {
+                (StreamEnd::Waiting, Some(id)) => {
                     Some(json!({ "type": "tool-approval-request", "approvalId": id, "toolCallId": key }))
                 }
-                (Ending::Failed(error), _) => Some(self.tool_error(&key, Some(error))),
+                (StreamEnd::Failed(error), _) => Some(self.tool_error(&key, Some(error))),
                 _ => None,
             });
         }
         self.finish_step();
         self.chunks.push_back(match ending {
-            Ending::Answered => json!({ "type": "finish", "finishReason": "stop" }),
-            Ending::Waiting => json!({ "type": "finish", "finishReason": "tool-calls" }),
+            StreamEnd::Answered => json!({ "type": "finish", "finishReason": "stop" }),
+            StreamEnd::Waiting => json!({ "type": "finish", "finishReason": "tool-calls" }),
             // Also for a cancellation: the SDK takes an `abort` chunk for a normal end.
-            Ending::Failed(error) => json!({ "type": "error", "errorText": error_text(error, self.details) }),
+            StreamEnd::Failed(error) => json!({ "type": "error", "errorText": error_text(error, self.details) }),
         });
     }
 
@@ -85,12 +85,7 @@ impl Writer {
                 self.close_parts();
                 for call in calls {
                     self.open_calls.insert(call.key.clone(), None);
-                    self.chunks.push_back(json!({
-                        "type": "tool-input-available",
-                        "toolCallId": call.key,
-                        "toolName": call.name,
-                        "input": call.arguments,
-                    }));
+                    self.chunks.push_back(tool_input(call));
                 }
                 self.step = Step::Replied;
             }
@@ -106,8 +101,10 @@ impl Writer {
             }
             // A call of unknown outcome is an operator's to settle, so the user is not asked about it.
             Kind::Waiting { pending, .. } => {
-                let asked = pending.iter().filter(|it| it.reason == WaitReason::Approval);
-                self.open_calls.extend(asked.map(|it| (it.call.key.clone(), Some(it.id.clone()))));
+                for asked in pending.iter().filter(|pending| pending.reason == WaitReason::Approval) {
+                    self.chunks.extend(asked.has_new_arguments.then(|| tool_input(&asked.call)));
+                    self.open_calls.insert(asked.call.key.clone(), Some(asked.id.clone()));
+                }
             }
             Kind::Decided { key, .. } => drop(self.open_calls.insert(key.clone(), None)),
             _ => {}
@@ -160,6 +157,10 @@ impl Writer {
             self.chunks.push_back(json!({ "type": "finish-step" }));
         }
     }
+}
+
+fn tool_input(call: &Call) -> Value {
+    json!({ "type": "tool-input-available", "toolCallId": call.key, "toolName": call.name, "input": call.arguments })
 }
 
 /// A result that is a JSON object or array is given as one. All else is text, which `007` and `1e3` must stay.

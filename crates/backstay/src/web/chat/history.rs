@@ -12,7 +12,7 @@ use crate::web::run::{Kind, Narrator, RunEvent};
 use crate::web::shown::error_json;
 
 #[derive(Default)]
-pub(super) struct Turn {
+pub(super) struct StoredTurn {
     question: Option<Message>,
     parts: Vec<Value>,
     /// Where each call is among the parts.
@@ -21,7 +21,7 @@ pub(super) struct Turn {
     details: bool,
 }
 
-impl Turn {
+impl StoredTurn {
     pub(super) fn of(records: Vec<Record>, details: bool) -> Self {
         let (mut turn, mut narrator) = (Self { details, ..Self::default() }, Narrator::default());
         records.into_iter().flat_map(|record| narrator.tell(record)).for_each(|event| turn.add(event));
@@ -72,7 +72,8 @@ impl Turn {
             }
             Kind::Waiting { pending, .. } => {
                 for it in pending.into_iter().filter(|it| it.reason == WaitReason::Approval) {
-                    self.update(&it.call.key, json!({ "state": "approval-requested", "approval": { "id": it.id } }));
+                    let state = json!({ "state": "approval-requested", "approval": { "id": it.id }, "input": it.call.arguments });
+                    self.update(&it.call.key, state);
                 }
             }
             Kind::Decided { key, .. } => self.update(&key, json!({ "state": "input-available" })),

@@ -14,7 +14,7 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use request::{Answer, Sent};
 use serde_json::Value;
-use turn::Turn;
+use turn::LiveTurn;
 
 use super::refusal::Refusal;
 use super::run::{Follower, Kind};
@@ -106,7 +106,7 @@ pub(super) async fn messages(
     let (prefix, mut messages) = (room.run_prefix(), Vec::new());
     for (run_id, status) in room.conversation().turns().await? {
         let records = hub.store.records_if_any(&run_id, 0).await?.unwrap_or_default();
-        let turn = history::Turn::of(records, room.grant.details);
+        let turn = history::StoredTurn::of(records, room.grant.details);
         messages.extend(turn.question(run_id.strip_prefix(&prefix)));
         // The turn in progress comes from its stream.
         messages.extend(turn.answer(&run_id).filter(|_| status != StoredStatus::Running));
@@ -187,7 +187,7 @@ impl<'a> Room<'a> {
     }
 
     fn stream(&self, run_id: &str, follower: Follower, run: Option<Run>) -> Response {
-        let turn = Turn::begin(self, run_id, follower, run);
+        let turn = LiveTurn::begin(self, run_id, follower, run);
         ([("x-vercel-ai-ui-message-stream", "v1")], self.hub.respond_to_the_end(turn.into_stream())).into_response()
     }
 }

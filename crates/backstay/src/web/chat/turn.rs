@@ -7,13 +7,13 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Room;
-use super::chunks::{Ending, Writer};
+use super::chunks::{StreamEnd, Writer};
 use crate::agent::Run;
 use crate::error::{Error, ErrorCode, Result};
 use crate::run::{Outcome, WaitReason};
 use crate::web::run::{Follower, Item, Kind};
 
-pub(super) struct Turn {
+pub(super) struct LiveTurn {
     follower: Follower,
     writer: Writer,
     whole_steps: bool,
@@ -28,11 +28,11 @@ enum State {
     /// Another request or process does.
     Watching,
     /// The journal has been read to its end, and the browser has yet to get all of it.
-    Draining(Ending),
+    Draining(StreamEnd),
     Ended,
 }
 
-impl Turn {
+impl LiveTurn {
     pub(super) fn begin(room: &Room<'_>, run_id: &str, follower: Follower, run: Option<Run>) -> Self {
         let token = CancellationToken::new();
         let state = run.map_or(State::Watching, |run| {
@@ -83,16 +83,16 @@ impl Turn {
     }
 
     /// Waits until there may be more to send, or until the turn has ended.
-    async fn wait(&mut self) -> Option<Ending> {
+    async fn wait(&mut self) -> Option<StreamEnd> {
         match &mut self.state {
             State::Running(task) => tokio::select! {
                 () = self.follower.changed() => None,
                 joined = task => {
                     let outcome = joined.unwrap_or_else(|lost| Err(Error::cancelled().with_source(lost)));
                     Some(match self.follower.refresh().await.and(outcome) {
-                        Ok(Outcome::Finished(_)) => Ending::Answered,
+                        Ok(Outcome::Finished(_)) => StreamEnd::Answered,
                         Ok(Outcome::Suspended(run)) => waiting(run.pending().iter().map(|call| call.reason)),
-                        Err(error) => Ending::Failed(error),
+                        Err(error) => StreamEnd::Failed(error),
                     })
                 }
             },
@@ -109,25 +109,27 @@ impl Turn {
 }
 
 /// With nothing for the user to approve, the turn waits for an operator and must not look finished.
-fn waiting(mut reasons: impl Iterator<Item = WaitReason>) -> Ending {
+fn waiting(mut reasons: impl Iterator<Item = WaitReason>) -> StreamEnd {
     match reasons.any(|reason| reason == WaitReason::Approval) {
-        true => Ending::Waiting,
-        false => Ending::Failed(Error::new(ErrorCode::Waiting, "a call of this turn waits for an operator's decision")),
+        true => StreamEnd::Waiting,
+        false => {
+            StreamEnd::Failed(Error::new(ErrorCode::Waiting, "a call of this turn waits for an operator's decision"))
+        }
     }
 }
 
-fn broken_off(why: &str) -> Ending {
-    Ending::Failed(Error::new(ErrorCode::StreamProtocol, why))
+fn broken_off(why: &str) -> StreamEnd {
+    StreamEnd::Failed(Error::new(ErrorCode::StreamProtocol, why))
 }
 
 /// How the journal ends, if nothing more is to come of the run for now.
-fn rest(follower: &Follower) -> Option<Ending> {
+fn rest(follower: &Follower) -> Option<StreamEnd> {
     let story = follower.story();
     let last = story.events.last()?;
     match last.kind {
-        Kind::Succeeded { .. } => Some(Ending::Answered),
+        Kind::Succeeded { .. } => Some(StreamEnd::Answered),
         Kind::Waiting { ref pending, .. } => Some(waiting(pending.iter().map(|call| call.reason))),
         _ if story.is_abandoned => Some(broken_off("no process is driving the turn")),
-        _ => story.is_over.then(|| Ending::Failed(last.error.clone().unwrap_or_else(Error::cancelled))),
+        _ => story.is_over.then(|| StreamEnd::Failed(last.error.clone().unwrap_or_else(Error::cancelled))),
     }
 }

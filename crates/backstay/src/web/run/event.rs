@@ -120,6 +120,9 @@ pub(in crate::web) struct Pending {
     #[serde(flatten)]
     pub(in crate::web) call: Call,
     pub(in crate::web) reason: WaitReason,
+    /// Its arguments are not the model's alone, so a browser has yet to see them.
+    #[serde(skip)]
+    pub(in crate::web) has_new_arguments: bool,
 }
 
 impl RunEvent {

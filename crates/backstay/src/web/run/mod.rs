@@ -12,7 +12,7 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-pub(super) use event::{Kind, RunEvent};
+pub(super) use event::{Call, Kind, RunEvent};
 pub(super) use follower::{Follower, Item, Journal};
 use futures_util::stream;
 pub(super) use narrator::Narrator;

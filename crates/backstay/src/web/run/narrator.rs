@@ -3,7 +3,7 @@
 use super::event::{Call, Kind, Pending, RunEvent};
 use crate::error::Error;
 use crate::model::{Message, Role};
-use crate::run::{Action, CallOutcome, Entry, Outcome, Record, ReplyKind, RunLog, RunStatus};
+use crate::run::{Action, CallOutcome, Entry, Outcome, PendingCall, Record, ReplyKind, RunLog, RunStatus};
 
 #[derive(Default)]
 pub(in crate::web) struct Narrator {
@@ -75,13 +75,24 @@ impl Narrator {
             Entry::ToolFinished(position, outcome) => {
                 let result = body.messages.first()?.tool_results().next()?;
                 let output = (*outcome == CallOutcome::Succeeded).then(|| result.content.clone());
-                let (key, name) = (self.key(*position), result.name.clone());
-                Kind::ToolFinished { key, name, outcome: *outcome, output, usage: body.usage }
+                // The `waiting` event that follows tells a held call from one that the model was told of.
+                let outcome = if *outcome == CallOutcome::Held { CallOutcome::Unknown } else { *outcome };
+                Kind::ToolFinished {
+                    key: self.key(*position),
+                    name: result.name.clone(),
+                    outcome,
+                    output,
+                    usage: body.usage,
+                }
             }
             Entry::Suspended(until) => {
                 let waiting = self.log.machine().undecided().zip(self.log.pending());
-                let pending = waiting.filter_map(|((position, reason), pending)| {
-                    Some(Pending { id: pending.id, call: self.call(position)?, reason })
+                let pending = waiting.map(|((position, _), PendingCall { id, call, reason, .. })| {
+                    let has_new_arguments = self.log.open_calls().get(position).is_some_and(|open| {
+                        open.edit.is_some() || open.is_edit_refused || open.call.arguments != call.arguments
+                    });
+                    let call = Call { key: self.key(position), name: call.name, arguments: call.arguments };
+                    Pending { id, call, reason, has_new_arguments }
                 });
                 Kind::Waiting { pending: pending.collect(), expires_at: *until }
             }
@@ -90,7 +101,7 @@ impl Narrator {
                 decision: record.decision().map(|decided| decided.decision.clone()),
                 by: record.decision().map(|decided| decided.by.clone()),
             },
-            Entry::Stopped => return None,
+            Entry::Stopped | Entry::ApprovalChecked { .. } | Entry::EditRefused(_) => return None,
         })
     }
 
