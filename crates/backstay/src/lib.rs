@@ -47,6 +47,7 @@ pub mod internal;
 mod manual;
 pub mod model;
 pub mod policy;
+pub mod process;
 pub mod providers;
 mod run;
 #[cfg(feature = "schedule")]
@@ -65,7 +66,7 @@ mod wire;
 pub use agent::{Agent, AgentEvent, AgentRun, Decision, Outcome, ToolErrorPolicy};
 pub use call::{CallEvent, ChatRequest, ChatResponse, Provider, StreamEvent};
 pub use client::{ChatStream, Client};
-pub use error::{Error, ErrorCode, Result, is_retryable};
+pub use error::{Error, ErrorCode, Result, is_retryable, is_unknown_outcome};
 pub use model::{Bound, FinishReason, Message, Usage};
 pub use policy::{Backoff, Budget, Config, Retry};
 #[cfg(feature = "store")]

@@ -1,10 +1,13 @@
 //! The one error of calls, streams, agents, jobs and stores.
 
 mod cause;
+mod chain;
+mod classify;
 mod code;
 mod context;
 mod foreign;
 mod panic;
+mod tool_error;
 
 use std::error::Error as StdError;
 use std::fmt;
@@ -13,19 +16,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cause::Cause;
+pub(crate) use chain::chain;
+#[cfg(feature = "mcp")]
+pub(crate) use chain::chain_text;
+pub(crate) use classify::exit_leaves_outcome_unknown;
 pub use code::ErrorCode;
 pub use context::{ErrorContext, FailedAttempt, PartialRun};
-pub use foreign::{BoxError, is_retryable};
-pub(crate) use foreign::{adopt, chain, look_up_failed};
+pub use foreign::{BoxError, is_retryable, is_unknown_outcome};
+pub(crate) use foreign::{adopt, look_up_failed};
 pub(crate) use panic::panic_text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use tool_error::ToolError;
 
 use crate::model::EffectiveBound;
 use crate::secret::Redactor;
 
 /// A `Result` whose error is backstay's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// How an error's message says [`acted`](ErrorContext::acted). Behind `anyhow` or in a string, only the message is left.
+const MAY_HAVE_ACTED: &str = "a tool may have acted";
 
 /// Any failure in backstay. It is one pointer wide, and derefs to its [fields](ErrorFields): read `err.code`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -231,6 +242,7 @@ impl fmt::Display for Error {
             self.status.map(|status| format!("HTTP {status}")),
             self.request_id.as_ref().map(|id| format!("request {id}")),
             (self.context.attempts.len() > 1).then(|| format!("{} attempts", self.context.attempts.len())),
+            self.context.acted.then(|| MAY_HAVE_ACTED.to_owned()),
         ];
         let details: Vec<String> = details.into_iter().flatten().collect();
         if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(", ")) }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::error::{BoxError, Error, ErrorCode, Result, adopt};
+use crate::error::{BoxError, Error, ErrorCode, Result, adopt, is_unknown_outcome};
 use crate::model::seconds;
 
 /// How the wait grows from one attempt to the next.
@@ -96,19 +96,30 @@ impl Retry {
     /// says so.
     ///
     /// An error from outside backstay becomes the `source()` of an [`Error`]. Its code is that of a backstay error in
-    /// its chain; else `Timeout` or `Transport` for a timed-out or broken connection; else `ToolExecutionFailed`.
+    /// its chain. With none, it is `Timeout`, `Transport`, `RateLimited` or `ProviderServerError` if the error is
+    /// [retryable](crate::is_retryable), and else `ToolExecutionFailed`.
+    ///
+    /// A time-out is retryable, so `operation` must be safe to repeat, as a request with an idempotency key is.
     pub async fn run<T, E, Fut>(&self, mut operation: impl FnMut() -> Fut) -> Result<T>
     where
         Fut: Future<Output = Result<T, E>>,
         E: Into<BoxError>,
     {
         let mut attempt = 1;
+        let mut had_unknown_outcome = false;
         loop {
-            let error = match operation().await {
+            let mut error = match operation().await {
                 Ok(value) => return Ok(value),
                 Err(error) => adopt(error.into()),
             };
-            tokio::time::sleep(self.delay_after(attempt, &error).ok_or(error)?).await;
+            let is_unknown = is_unknown_outcome(&error);
+            let Some(delay) = self.delay_after(attempt, &error) else {
+                // A refused connection must not hide that an earlier attempt may have had its effect.
+                error.context.acted |= had_unknown_outcome && !is_unknown;
+                return Err(error);
+            };
+            had_unknown_outcome |= is_unknown;
+            tokio::time::sleep(delay).await;
             attempt += 1;
         }
     }
@@ -147,13 +158,15 @@ impl RetryBuilder {
 
     /// Retries only these codes. The default is every retryable error.
     pub fn retry_on(mut self, codes: impl IntoIterator<Item = ErrorCode>) -> Self {
-        (self.retry_on, self.predicate) = (Some(codes.into_iter().collect()), None);
+        self.retry_on = Some(codes.into_iter().collect());
+        self.predicate = None;
         self
     }
 
     /// Retries the errors that `predicate` accepts, in place of a list of codes.
     pub fn retry_if(mut self, predicate: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        (self.retry_on, self.predicate) = (None, Some(Predicate(Arc::new(predicate))));
+        self.retry_on = None;
+        self.predicate = Some(Predicate(Arc::new(predicate)));
         self
     }
 

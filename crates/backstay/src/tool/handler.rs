@@ -34,6 +34,8 @@ impl<A, R, F: Fn(A, ToolContext) -> R + Send + Sync + 'static> ToolFn<A, R, (A, 
 
 impl Tool {
     /// Runs an async function that cannot fail. The schema comes from its argument's type.
+    ///
+    /// If it returns an `Err` all the same, the call fails. [`try_execute`](Self::try_execute) keeps the error's causes.
     pub fn execute<A, Fut, Arity>(self, function: impl ToolFn<A, Fut, Arity>) -> Self
     where
         A: DeserializeOwned + JsonSchema,
@@ -68,7 +70,7 @@ impl Tool {
                 true => Err(ToolError::failed("it was cancelled while it waited for a thread")),
                 false => span.in_scope(|| {
                     let call = || reply_of(function.call(arguments, context.clone()));
-                    panic_hook::covering_blocking(&context.site().redactor, call)
+                    panic_hook::redacting_blocking(&context.site().redactor, call)
                 }),
             };
             tokio::task::spawn_blocking(work).map(joined_reply)

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::definition::Handler;
 use super::handler::joined_reply;
-use super::ticker::Ticker;
+use super::timer_waker::TimerWaker;
 use super::{CallSite, LinkedTool, Reply, ToolContext, ToolError, panic_hook};
 use crate::error::{Error, panic_text};
 
@@ -35,12 +35,12 @@ impl Invocation {
         if runtime.metrics().num_workers() == 1 {
             return call.await;
         }
-        // Code that blocks holds up its task with that task's timer, so this one watches from another worker.
-        let ticker = Ticker::of(runtime);
+        // Code that blocks holds up its task with that task's timer, so the call gets its own task and is timed from here.
+        let waker = TimerWaker::of(runtime);
         let mut call = AbortOnDropHandle::new(tokio::spawn(call.in_current_span()));
         let overdue = async {
-            // A quick call is spared a timer, which can cost the waking of another thread.
-            ticker.next_tick().await;
+            // A quick call ends before this, and so sets no timer. Setting one can cost the waking of another thread.
+            waker.next_wake().await;
             let stop = stopped(context.site()).await;
             tokio::time::sleep(TO_NOTICE).await;
             stop
@@ -52,9 +52,9 @@ impl Invocation {
         };
         tracing::warn!("a stopped tool still holds its thread: use `execute_blocking` for code that blocks");
         context.site().token.cancel();
-        // It ends as any stopped call does, once it yields.
+        // The task ends as any stopped call does, once its code yields.
         call.detach();
-        Err(ToolError::unanswered(stop))
+        Err(ToolError::unknown(stop))
     }
 
     async fn run_in_this_task(self, arguments: Value, context: ToolContext) -> Reply {
@@ -63,7 +63,7 @@ impl Invocation {
             return Err(ToolError::definite(Error::cancelled()));
         }
         let given = context.clone();
-        let call = panic_hook::covering(&site.redactor, async move { handler(arguments, given).await });
+        let call = panic_hook::redacting(&site.redactor, async move { handler(arguments, given).await });
         let mut call = Box::pin(AssertUnwindSafe(call).catch_unwind());
         let stop = tokio::select! {
             biased;
@@ -76,7 +76,7 @@ impl Invocation {
         if context.watches_token() {
             tokio::spawn(tokio::time::timeout(CLEAN_UP, call));
         }
-        Err(ToolError::unanswered(stop))
+        Err(ToolError::unknown(stop))
     }
 }
 

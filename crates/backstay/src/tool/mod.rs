@@ -14,12 +14,9 @@
 //! ```
 
 mod builder;
-mod child;
 mod command;
 mod context;
 mod definition;
-#[cfg(unix)]
-mod guard;
 mod handler;
 mod invoke;
 #[cfg(feature = "mcp")]
@@ -27,18 +24,20 @@ pub mod mcp;
 mod panic_hook;
 mod reply;
 mod signature;
-mod ticker;
+mod timer_waker;
 mod toolbox;
 mod unknown;
 
 pub use builder::{Tool, tool};
-pub use child::Command;
 pub use context::ToolContext;
 pub(crate) use context::{CallKey, CallSite};
 pub use handler::ToolFn;
 pub(crate) use invoke::Invocation;
-pub use reply::ToolError;
+pub use panic_hook::disable_panic_hook;
 pub(crate) use reply::{Output, Reply};
 pub(crate) use toolbox::{Link, LinkedTool, Toolbox};
 pub use unknown::OnUnknownOutcome;
 pub(crate) use unknown::UnknownRules;
+
+pub use crate::error::ToolError;
+pub use crate::process::Command;

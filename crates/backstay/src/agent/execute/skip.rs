@@ -30,7 +30,7 @@ impl Executor {
 
     /// The record of a call whose task or worker was lost, so that nobody knows how it ended.
     pub fn lost_tool(&self, log: &RunLog, position: usize, cause: Error) -> Record {
-        self.finished(self.slot(log, position), Err(ToolError::unanswered(cause)))
+        self.finished(self.slot(log, position), Err(ToolError::unknown(cause)))
     }
 
     /// The record of a call that is identical to the call at `first`, and succeeds or fails with it.

@@ -55,7 +55,7 @@ impl Connection {
         let stop = lifetime.stop.clone().drop_guard();
         let peer = match endpoint {
             Endpoint::Stdio(command) => {
-                let (started, transport) = Process::start(command, &lifetime)?;
+                let (started, transport) = Process::start(command, &lifetime).await?;
                 *process = Some(started);
                 service::start(|| transport, greeting, &lifetime).await?
             }

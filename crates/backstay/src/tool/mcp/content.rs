@@ -21,7 +21,7 @@ pub(super) fn reply_of(result: &Value) -> Reply {
     let text = parts.join("\n");
     match is_error {
         Some(true) if text.is_empty() => Err(ToolError::failed("the tool failed and gave no reason")),
-        Some(true) => Err(ToolError::failed(text)),
+        Some(true) => Err(ToolError::from_words(text)),
         _ => Ok(Output::Text(text)),
     }
 }

@@ -13,9 +13,8 @@ use rmcp::transport::streamable_http_client::{
 
 use super::LARGEST_MESSAGE;
 use super::fault::Fault;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, Result, chain_text};
 use crate::secret::{Redactor, Secret};
-use crate::tool::reply::chain_text;
 use crate::transport::{Network, usual_client};
 
 #[derive(Clone)]

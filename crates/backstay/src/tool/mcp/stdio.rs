@@ -15,9 +15,8 @@ use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use super::service::Lifetime;
 use crate::error::ErrorCode;
+use crate::process::{Command, PIPE_GRACE, Pipes, ProcessGroup, StderrTail};
 use crate::secret::Redactor;
-use crate::tool::Command;
-use crate::tool::child::{Group, LINGER, Pipes, Tail};
 
 /// A line over the size limit is dropped as it is read, and fails only its own call. Past this it is taken as endless.
 const ENDLESS_LINE: usize = 2 * LARGEST_MESSAGE;
@@ -28,7 +27,7 @@ const TO_EXIT: Duration = Duration::from_secs(1);
 /// What is known of how a server's process fares.
 #[derive(Default)]
 pub(super) struct Process {
-    stderr: Tail,
+    stderr: StderrTail,
     /// Completes "MCP server X …".
     fate: OnceLock<String>,
     /// The group is gone and its last words are read.
@@ -38,21 +37,21 @@ pub(super) struct Process {
 impl Process {
     /// Starts the server, and ends it when `lifetime` stops. The caller's runtime owns it, so that it is killed even if
     /// the program exits without `close`.
-    pub(super) fn start(
+    pub(super) async fn start(
         command: &Command,
         lifetime: &Lifetime,
     ) -> Result<(Arc<Self>, impl Transport<RoleClient> + use<>), Fault> {
         let unstartable = |error| Fault::new(ErrorCode::Configuration, format!("cannot be started: {error}"));
-        let (group, Pipes { stdin, stdout, stderr }) = command.spawn().map_err(unstartable)?;
+        let (group, Pipes { gate, stdout, stderr }) = command.start(None).map_err(unstartable)?;
         let process = Arc::new(Self::default());
         lifetime.tasks.spawn(Arc::clone(&process).supervise(group, stderr, lifetime.stop.clone()));
         let stdout = InspectReader::new(stdout, Arc::clone(&process).line_watch(lifetime.stop.clone()));
-        Ok((process, AsyncRwTransport::new(stdout, stdin).with_max_line_length(LARGEST_MESSAGE)))
+        Ok((process, AsyncRwTransport::new(stdout, gate.open("").await).with_max_line_length(LARGEST_MESSAGE)))
     }
 
     /// Waits a moment for the exit status and the last words of a server whose pipes have closed.
     pub(super) async fn settle(&self) {
-        let _ = tokio::time::timeout(2 * LINGER, self.buried.cancelled()).await;
+        let _ = tokio::time::timeout(2 * PIPE_GRACE, self.buried.cancelled()).await;
     }
 
     pub(super) fn fate(&self) -> Option<&str> {
@@ -60,10 +59,10 @@ impl Process {
     }
 
     pub(super) fn stderr(&self, redactor: &Redactor) -> String {
-        self.stderr.text(redactor)
+        self.stderr.quote(redactor)
     }
 
-    async fn supervise(self: Arc<Self>, mut group: Group, stderr: ChildStderr, stop: CancellationToken) {
+    async fn supervise(self: Arc<Self>, mut group: ProcessGroup, stderr: ChildStderr, stop: CancellationToken) {
         let _at_last = (stop.clone().drop_guard(), self.buried.clone().drop_guard());
         let mut life = pin!(async {
             let overstayed = async {
@@ -79,10 +78,10 @@ impl Process {
         // The client stops at the end of standard output, once it has read the answers that are still in the pipe.
         // A process that left the group may keep that end from coming.
         tokio::select! {
-            () = &mut life => drop(tokio::time::timeout(LINGER, async { tokio::join!(drain, stop.cancelled()) }).await),
+            () = &mut life => drop(tokio::time::timeout(PIPE_GRACE, async { tokio::join!(drain, stop.cancelled()) }).await),
             () = &mut drain => {
                 life.await;
-                let _ = tokio::time::timeout(LINGER, stop.cancelled()).await;
+                let _ = tokio::time::timeout(PIPE_GRACE, stop.cancelled()).await;
             }
         }
     }
