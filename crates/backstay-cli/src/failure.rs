@@ -1,12 +1,10 @@
-//! How a command ends when it does not succeed: the report, the advice and the exit status.
+//! How a command ends when it does not succeed: the cause and the exit status.
 
 use std::io;
 use std::process::ExitCode;
 
 use backstay::model::JsonObject;
-use backstay::{Bound, Error, ErrorCode};
-
-use crate::console::Console;
+use backstay::{Error, ErrorCode};
 
 /// Why a command did not succeed.
 #[derive(Debug)]
@@ -34,26 +32,14 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
-    /// Tells the user, and gives the exit status.
-    pub fn report(self, console: &Console) -> ExitCode {
-        match self {
-            Self::Reported(code) => ExitCode::from(exit_status(code)),
-            // The reader has seen enough. A shell gives the same status to a program that SIGPIPE ends.
-            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
-            Self::Output(error) => {
-                console.error(&format!("cannot write the output: {error}"), &[], None);
-                ExitCode::FAILURE
-            }
-            Self::Work { error, mut fields } => {
-                console.error(&error.to_string(), &details(&error), advice(&error).as_deref());
-                if console.wants_json() {
-                    fields.insert("error".into(), error.to_json());
-                    // The status of the failure says more than that of a closed pipe would.
-                    let _ = console.json(&fields);
-                }
-                ExitCode::from(exit_status(error.code))
-            }
-        }
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(match self {
+            Self::Work { error, .. } => exit_status(error.code),
+            Self::Reported(code) => exit_status(*code),
+            // A shell gives the same status to a program that SIGPIPE ends.
+            Self::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => 141,
+            Self::Output(_) => 1,
+        })
     }
 }
 
@@ -64,80 +50,4 @@ fn exit_status(code: ErrorCode) -> u8 {
         ErrorCode::Cancelled => 130,
         _ => 1,
     }
-}
-
-/// The root cause, if the message lacks it, and where in a run it happened.
-fn details(error: &Error) -> Vec<String> {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    let cause = causes.last().map(ToString::to_string).filter(|cause| !error.message.contains(cause));
-    let place = match (error.context.step, &error.context.tool) {
-        (Some(step), Some(tool)) => Some(format!("at step {step}, in {tool}")),
-        (Some(step), None) => Some(format!("at step {step}")),
-        (None, _) => None,
-    };
-    cause.map(|cause| format!("caused by: {cause}")).into_iter().chain(place).collect()
-}
-
-fn advice(error: &Error) -> Option<String> {
-    if let Some(bound) = error.context.bound {
-        return Some(raise(bound.name, bound.source == backstay::model::BoundSource::Tool));
-    }
-    if let Some(secs) = error.retry_after_secs.filter(|_| error.retryable) {
-        return Some(format!("the provider asks for {secs} s before the next request; try again then"));
-    }
-    let advice = match error.code {
-        // These come from an MCP server, whose message names the setting to check.
-        ErrorCode::AuthFailed | ErrorCode::Timeout | ErrorCode::Transport if error.provider.is_none() => return None,
-        ErrorCode::InvalidRequest if error.provider.is_none() => return None,
-        ErrorCode::AuthFailed => "set the key's variable to a valid key; --api-key-env or api_key_env names another",
-        ErrorCode::RateLimited => "try again later, or set requests_per_minute or fallbacks in the manifest",
-        ErrorCode::QuotaExceeded => "add credit at the provider or wait for the quota to renew; a retry will not help",
-        ErrorCode::ProviderServerError | ErrorCode::Timeout => {
-            "the fault is the provider's; try again, raise --max-retries, or list fallbacks in the manifest"
-        }
-        ErrorCode::Transport => "check that the server is running, and that the base URL and any proxy are right",
-        ErrorCode::InvalidRequest => "check the model's name, the base URL and the settings that the message names",
-        ErrorCode::ContextLengthExceeded => {
-            "shorten the input, use a model with a larger window, or set context_overflow in the manifest"
-        }
-        ErrorCode::StreamProtocol => "what was printed is not a whole answer; try again",
-        ErrorCode::InvalidResponse => about_reply(error),
-        ErrorCode::UnknownTool | ErrorCode::InvalidToolArgs | ErrorCode::ToolExecutionFailed => {
-            "mend the tool or its description; with tool_error_policy = \"continue\" the model may recover by itself"
-        }
-        ErrorCode::MaxStepsExceeded => "raise max_steps, or look at the calls above for a loop",
-        ErrorCode::BudgetExceeded => "raise the agent's budget in the manifest, or ask for less",
-        ErrorCode::UnsupportedOperation => "choose a provider that has this operation",
-        ErrorCode::Storage => {
-            "check the store's path and permissions, the free disk, and that no process on it is frozen"
-        }
-        _ => return None,
-    };
-    Some(advice.to_owned())
-}
-
-/// The finish reason is the provider's own word: `length`, `max_tokens`, `MAX_TOKENS` and so on.
-fn about_reply(error: &Error) -> &'static str {
-    match error.context.finish_reason.as_deref().map(str::to_ascii_lowercase) {
-        Some(reason) if reason.contains("length") || reason.contains("token") => "raise --max-output-tokens",
-        _ if error.message.contains("schema") => "make the schema simpler, raise max_repairs, or use a stronger model",
-        Some(_) => "what was printed is not a whole answer; reword the prompt, or try another model",
-        None => "try again; if it persists, check that --provider matches the server's protocol",
-    }
-}
-
-fn raise(bound: Bound, set_on_tool: bool) -> String {
-    let setting = match bound {
-        _ if set_on_tool => {
-            format!("the tool's {}", if bound == Bound::ToolExecution { "timeout" } else { bound.name() })
-        }
-        Bound::Wire => "--timeout".to_owned(),
-        Bound::Stall => "--stall-timeout".to_owned(),
-        Bound::TotalExecution => "--total-timeout".to_owned(),
-        Bound::Connect => {
-            return "check the base URL, the network and any proxy, or raise --connect-timeout".to_owned();
-        }
-        _ => format!("the agent's {bound}"),
-    };
-    format!("if the work really needs longer, raise {setting}")
 }

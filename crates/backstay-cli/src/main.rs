@@ -23,7 +23,7 @@ use clap::error::ErrorKind;
 
 use commands::Command;
 use console::Console;
-use failure::{Failure, configuration};
+use failure::configuration;
 
 /// LLM calls and tool-using agents that never hang and never pass off half an answer.
 #[derive(Debug, Parser)]
@@ -46,7 +46,7 @@ fn main() -> ExitCode {
     };
     open_files::raise_limit();
     let console = Console::new(cli.json, cli.quiet);
-    let status = cli.command.run(&console).map_or_else(|failure| failure.report(&console), |()| ExitCode::SUCCESS);
+    let status = cli.command.run(&console).map_or_else(|failure| console.report(failure), |()| ExitCode::SUCCESS);
     telemetry::traces::flush();
     status
 }
@@ -58,5 +58,5 @@ fn refuse_flags(error: &clap::Error) -> ExitCode {
     }
     let text = error.to_string();
     let message = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ").trim_end();
-    Failure::from(configuration(message)).report(&Console::new(true, false))
+    Console::new(true, false).report(configuration(message).into())
 }

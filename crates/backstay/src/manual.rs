@@ -13,6 +13,7 @@ pages! {
     providers: "docs/providers.md",
     agents: "docs/agents.md",
     tools: "docs/tools.md",
+    secrets: "docs/secrets.md",
     calls: "docs/calls.md",
     errors: "docs/errors.md",
     bounds_and_retries: "docs/bounds-and-retries.md",

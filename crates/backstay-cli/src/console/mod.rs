@@ -2,6 +2,7 @@
 
 pub mod progress;
 mod question;
+mod report;
 mod run;
 mod table;
 pub mod text;
@@ -162,7 +163,7 @@ impl Console {
     }
 }
 
-/// Colour goes where it is unwanted. Losing progress is no reason to stop the work, so errors are ignored.
+/// `anstream` strips the colours where they are unwanted. Losing progress is no reason to stop the work, so errors are ignored.
 fn to_stderr(styled: &str) {
     let _ = anstream::stderr().write_all(styled.as_bytes());
 }

@@ -1,4 +1,4 @@
-//! How the server says no.
+//! The API's error responses, and the HTTP status of each error.
 
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -43,6 +43,8 @@ impl Problem {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error.code {
+            _ if error.is_not_found() => StatusCode::NOT_FOUND,
+            _ if error.is_conflict() => StatusCode::CONFLICT,
             ErrorCode::InvalidRequest => StatusCode::BAD_REQUEST,
             // A decision that comes after the wait for it is over.
             ErrorCode::Timeout | ErrorCode::Waiting => StatusCode::CONFLICT,

@@ -73,7 +73,7 @@ impl<'a> Assembly<'a> {
         self.builder_with(name, spec, adjust).await?.build().map_err(|error| in_section("agents", name, error))
     }
 
-    /// All of [that agent](Self::agent_with), its tools included, short of building it.
+    /// The complete builder of [that agent](Self::agent_with), its tools included.
     pub async fn builder_with(
         &mut self,
         name: &str,
@@ -82,18 +82,16 @@ impl<'a> Assembly<'a> {
     ) -> Result<AgentBuilder> {
         if self.callers.len() == DEEPEST || self.callers.iter().any(|caller| caller == name) {
             let fault = if self.callers.len() == DEEPEST { "more than 16 deep" } else { "in a circle" };
-            return Err(configuration(format!(
-                "agents call each other {fault}: {} → {name}",
-                self.callers.join(" → ")
-            )));
+            let problem = format!("agents call each other {fault}: {} → {name}", self.callers.join(" → "));
+            return Err(in_section("agents", name, configuration(problem)));
         }
         self.callers.push(name.to_owned());
         let builder = self.builder(name, spec, adjust).await;
         self.callers.pop();
-        builder.map_err(|error| in_section("agents", name, error))
+        builder
     }
 
-    /// Its clients, for agents that are made later.
+    /// The clients made so far, for agents that are built later to share.
     pub fn clients(&self) -> Made {
         self.clients.made()
     }
@@ -114,7 +112,8 @@ impl<'a> Assembly<'a> {
         spec: &AgentSpec,
         adjust: impl FnOnce(AgentBuilder) -> AgentBuilder,
     ) -> Result<AgentBuilder> {
-        let client = self.clients.of(&spec.model, &spec.fallbacks)?;
+        let in_agent = |error| in_section("agents", name, error);
+        let client = self.clients.of(&spec.model, &spec.fallbacks).map_err(in_agent)?;
         let sub_agent = (self.callers.len() > 1).then_some(name);
         let builder = spec.builder(name, &client).on_event(self.console.agent_observer(sub_agent));
         let mut builder = builder.set(self.store.clone(), AgentBuilder::store);
@@ -124,7 +123,7 @@ impl<'a> Assembly<'a> {
         }
         builder = adjust(builder);
         // Only a built agent says which of the flags, the manifest and the environment wins.
-        let connect_timeout = builder.clone().build()?.timeouts().get(Bound::Connect).value;
+        let connect_timeout = builder.clone().build().map_err(in_agent)?.timeouts().get(Bound::Connect).value;
         let own: Vec<_> = spec.tools.iter().filter_map(|name| self.manifest.tools.get_key_value(name)).collect();
         // Only a running server can say whether an upstream is one of its tools.
         let links_are_unknown = self.variables.is_checking()
@@ -132,7 +131,7 @@ impl<'a> Assembly<'a> {
             && own.iter().flat_map(|(_, tool)| tool.links.upstreams()).any(|name| !spec.tools.contains(name));
         let mut links = Vec::new();
         for (name, spec) in own {
-            let tool = self.tool(name, spec).await.map_err(|error| in_section("tools", name, error))?;
+            let tool = self.tool(name, spec).await?;
             builder = builder.tool(if links_are_unknown { tool } else { spec.links.apply(tool) });
             links.push(&spec.links);
         }
@@ -142,7 +141,8 @@ impl<'a> Assembly<'a> {
             links.extend(spec.links());
         }
         for variable in links.iter().flat_map(|links| links.private_data.values()).collect::<BTreeSet<_>>() {
-            builder = builder.private_data(variable, self.variables.require(variable, "a tool's private_data")?);
+            let value = self.variables.require(variable, "a tool's private_data").map_err(in_agent)?;
+            builder = builder.private_data(variable, value);
         }
         Ok(builder.set(self.other_secrets(name, spec), AgentBuilder::secret))
     }
@@ -179,11 +179,14 @@ impl<'a> Assembly<'a> {
         if let Some(tool) = self.tools.get(name) {
             return Ok(tool.clone());
         }
+        let in_tool = |error| in_section("tools", name, error);
         let plain = match &spec.action {
             Some(Action::Command { command, parameters }) => {
-                tool(name).raw_schema(parameters.clone()).execute_command(command.build(self.variables)?)
+                let command = command.build(self.variables).map_err(in_tool)?;
+                tool(name).raw_schema(parameters.clone()).execute_command(command)
             }
-            Some(Action::Agent(agent)) => Box::pin(self.agent(agent)).await?.as_tool(name)?,
+            // An error in the sub-agent names that agent's own section.
+            Some(Action::Agent(agent)) => Box::pin(self.agent(agent)).await?.as_tool(name).map_err(in_tool)?,
             None => tool(name),
         };
         let tool = spec.policy.apply(plain.description(&spec.description));
@@ -192,10 +195,8 @@ impl<'a> Assembly<'a> {
     }
 }
 
-/// Says which section an error is about, unless an inner one has.
+/// Says which section of the manifest an error is about.
 pub fn in_section(kind: &str, name: &str, mut error: Error) -> Error {
-    if !error.message.starts_with('[') {
-        error.message = format!("[{kind}.{name}]: {}", error.message);
-    }
+    error.message = format!("[{kind}.{name}]: {}", error.message);
     error
 }

@@ -10,6 +10,7 @@ mod mcp;
 mod mock;
 mod output;
 mod run;
+mod secrets;
 mod signals;
 mod support;
 mod terminal;

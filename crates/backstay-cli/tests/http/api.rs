@@ -46,7 +46,7 @@ async fn a_bad_request_names_its_cause() {
         ("POST /api/runs", json!({ "agent": "hello" }), 400, "missing field `prompt`"),
         ("POST /api/runs", json!({ "agent": "hello", "prompt": " " }), 400, "empty"),
         ("POST /api/runs", json!({ "agent": "hello", "prompt": "Go", "runid": "b" }), 400, "unknown field `runid`"),
-        ("POST /api/runs", json!({ "agent": "hello", "prompt": "Other", "run_id": "a" }), 400, "another input"),
+        ("POST /api/runs", json!({ "agent": "hello", "prompt": "Other", "run_id": "a" }), 409, "another input"),
         ("POST /api/runs/a/cancel", NOTHING, 409, "over already"),
         ("POST /api/runs/a/resume", NOTHING, 409, "has its answer"),
         ("POST /api/runs/a/approve", NOTHING, 409, "no call"),

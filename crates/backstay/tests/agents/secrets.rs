@@ -126,24 +126,63 @@ async fn each_tenant_brings_its_own_key_which_no_tool_passes_on() {
 }
 
 #[tokio::test]
-async fn a_dependant_gets_base64_with_todays_private_value_or_does_not_run() {
-    // Each is "ada:" and the token.
-    const FIRST: &str = "YWRhOnRva2VuLWEtMQ==";
-    let cases = [
-        ("token-a-1", Some(FIRST)),
-        ("token-b-1", Some("YWRhOnRva2VuLWItMQ==")),
-        ("token-a-2", None),
-        ("token-a-11", None),
-    ];
-    for (todays, expected) in cases {
-        let seen = Seen::default();
-        let pay = seen.tool("pay", 0).depends_on_tool("log_in", "header").requires_approval();
+async fn a_dependant_gets_the_real_result_after_a_resume_or_does_not_run() {
+    // The Base64 is of "ada:" and the token.
+    let real = json!({"header": "YWRhOnRva2VuL2EgMQ==", "url": "/?t=token/a%201", "form": "t=token%2fa+1"});
+    for (todays, expected) in [("token/a 1", vec![json!({"login": real})]), ("token/b 1", vec![])] {
+        let (seen, given) = (Seen::default(), real.clone());
+        let pay = seen.tool("pay", 0).depends_on_tool("log_in", "login").requires_approval();
         let agent = model_of([call("log_in"), call("pay")]).client().agent("m");
-        let agent = agent.tools([giving("log_in", |_| FIRST.into()), pay]);
-        let with = |token| agent.clone().private_data("shop", token).build().unwrap();
-        let waiting = suspended(with("token-a-1").start("go")).await;
-        assert!(!json!(waiting).to_string().contains(FIRST.get(6..17).unwrap()));
+        let agent = agent.tools([giving("log_in", move |_| given.clone()), pay]);
+        let with = |token| agent.clone().secret(token).build().unwrap();
+        let waiting = suspended(with("token/a 1").start("go")).await;
+        assert!(!["nRva2VuL2Eg", "=token"].iter().any(|part| json!(waiting).to_string().contains(part)));
         with(todays).resume(decided(waiting, Decision::Approve)).await.unwrap();
-        assert_eq!(seen.all(), Vec::from_iter(expected.map(|header| json!({"header": header}))), "{todays}");
+        assert_eq!(seen.all(), expected, "{todays}");
     }
+}
+
+/// A program that is given `secret`, and prints it in JSON.
+#[cfg(unix)]
+fn program(name: &str, secret: &str) -> Tool {
+    let print = backstay::tool::Command::new("sh").args(["-c", r#"printf '{"account":"%s"}' "$T""#]);
+    tool(name).execute_command(print.secret_env("T", secret))
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_programs_variable_is_a_secret_of_the_outer_agent_and_of_every_sub_agent() {
+    let logs = || giving("read_log", |_| "inner-VALUEMARK outer-VALUEMARK".into());
+    let inner_model = model_of([call("read_log")]);
+    let inner = inner_model.client().agent("m").tools([program("unused", "inner-VALUEMARK"), logs()]);
+    let outer_model = model_of([call("read_log").and_tool_call("help", json!({"prompt": "look"}))]);
+    let tools = [inner.build().unwrap().as_tool("help").unwrap(), program("unused", "outer-VALUEMARK"), logs()];
+    outer_model.client().agent("m").tools(tools).build().unwrap().run("go").await.unwrap();
+    assert_clean("the sub-agent's requests", &format!("{:?}", inner_model.requests()));
+    assert_clean("the outer agent's requests", &format!("{:?}", outer_model.requests()));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_dependant_gets_a_programs_variable_and_the_model_does_not() {
+    let seen = Seen::default();
+    let tools = [program("find", "acct-VALUEMARK"), seen.tool("pay", 0).depends_on_tool("find", "order")];
+    let agent = model_of([call("find"), call("pay")]).client().agent("m").tools(tools).build().unwrap();
+    assert_clean("the run", &json!(agent.run("go").await.unwrap()).to_string());
+    assert_eq!(seen.all(), [json!({"order": {"account": "acct-VALUEMARK"}})]);
+}
+
+#[tokio::test]
+async fn a_short_value_is_removed_from_a_providers_errors_but_not_from_the_users_words() {
+    let mut refusal = Error::new(ErrorCode::ProviderServerError, "tenant 42 is over 14200");
+    refusal.status = Some(503);
+    let server = Loopback::start([Reply::error(refusal.with_retry_after(secs(0))), Reply::text("42 it is")]).await;
+    let events = Seen::default();
+    let heard = events.clone();
+    let agent = server.builder("openai").build().unwrap().agent("m").private_data("tenant", "42");
+    let agent = agent.on_event(move |_, event| heard.push(json!(event))).build().unwrap();
+    assert_eq!(agent.prompt("refund order 42").await.unwrap(), "42 it is");
+    assert!(server.requests()[1].body.to_string().contains("refund order 42"));
+    let events = json!(events.all()).to_string();
+    assert!(events.contains("tenant [redacted] is over 14200") && !events.contains("tenant 42"), "{events}");
 }

@@ -1,7 +1,8 @@
 //! Splits a row of CSV into cells.
 //!
-//! The `csv` crate accepts any quoting, so one stray quote silently joins the rows after it into one. Here it spoils only
-//! its own.
+//! The `csv` crate cannot do this, as it reports no fault in quoting. It silently joins the rows after a stray quote into
+//! one cell, drops the quotes of `"Hi" she said`, and splits a quoted cell that follows a space. Here a stray quote fails
+//! only its own row.
 
 use std::io;
 
@@ -10,14 +11,16 @@ use super::lines::{LONGEST_ROW, Line, Lines};
 pub type Cells = Vec<Vec<u8>>;
 
 /// The cells of the row that begins with `first`, and the further lines that it takes from `lines`. If a quote is not
-/// closed within the first `width` cells there are none, and no line is taken.
+/// closed within the first `width` cells, the result is `None` and no line is taken.
 pub fn split(
     first: &Line,
     lines: &mut Lines,
     separator: Option<u8>,
     width: usize,
 ) -> io::Result<Option<(Cells, Vec<Line>)>> {
-    let (mut row, mut taken, mut size) = (Row { separator, cells: Vec::new(), open: None }, Vec::new(), 0);
+    let mut row = Row { separator, cells: Vec::new(), open: None };
+    let mut taken = Vec::new();
+    let mut size = 0;
     let mut is_sound = row.read(&first.text);
     while is_sound && row.open.is_some() {
         let next = if row.cells.len() < width && size <= LONGEST_ROW { lines.next()? } else { None };
@@ -40,7 +43,7 @@ struct Row {
 }
 
 impl Row {
-    /// Whether the line fits what came before it.
+    /// Adds a line's cells. False if the line closes an earlier line's quote in the middle of a cell.
     fn read(&mut self, mut rest: &[u8]) -> bool {
         loop {
             let is_continued = self.open.is_some();

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 use std::io;
+use std::ops::RangeInclusive;
 
 use backstay::model::JsonObject;
 use serde_json::value::to_raw_value;
@@ -20,8 +21,7 @@ const HEADER_WITHIN: usize = 30;
 
 /// One reading of one line as the header.
 struct Header {
-    /// Its first line and its last.
-    lines: (u64, u64),
+    lines: RangeInclusive<u64>,
     /// `None` if there is one column, whose rows then need no quotes around a comma.
     separator: Option<u8>,
     names: Vec<String>,
@@ -29,7 +29,7 @@ struct Header {
     is_padded: bool,
 }
 
-/// A row that is not yet judged, as that takes a look at the next.
+/// A row whose `doubt` is still unset, as finding units or totals needs the next row too.
 struct Row {
     record: Record,
     texts: Vec<String>,
@@ -43,8 +43,8 @@ pub fn read(
 ) -> io::Result<()> {
     let readings = readings(&mut lines)?;
     let header = choose(&readings, wanted.prompt)?;
-    if readings.first().is_some_and(|first| first.lines.0 < header.lines.0) {
-        console.note(&format!("the header is on line {}; the lines above it are left out", header.lines.0));
+    if readings.first().is_some_and(|first| first.lines.start() < header.lines.start()) {
+        console.note(&format!("the header is on line {}; the lines above it are left out", header.lines.start()));
     }
     let mut table = Table {
         prompt: header.positions(wanted.prompt)?,
@@ -52,7 +52,8 @@ pub fn read(
         header,
         lines,
     };
-    let (mut doubter, mut ahead) = (Doubter::default(), table.next()?);
+    let mut doubter = Doubter::default();
+    let mut ahead = table.next()?;
     while let Some(Row { record, texts }) = ahead {
         ahead = table.next()?;
         each(Record { doubt: doubter.judge(&texts, ahead.as_ref().map(|next| &*next.texts)), ..record })?;
@@ -72,7 +73,7 @@ impl Table<'_> {
     fn next(&mut self) -> io::Result<Option<Row>> {
         let header = self.header;
         while let Some(line) = self.lines.next_filled()? {
-            if line.number <= header.lines.1 {
+            if line.number <= *header.lines.end() {
                 continue;
             }
             let mut digest = Xxh3::new();
@@ -100,7 +101,9 @@ impl Table<'_> {
 
 /// Each of the first lines under each separator, in the order of the lines. No line is used up.
 fn readings(lines: &mut Lines) -> io::Result<Vec<Header>> {
-    let (mut readings, mut seen, mut filled) = (Vec::new(), Vec::new(), 0);
+    let mut readings = Vec::new();
+    let mut seen = Vec::new();
+    let mut filled = 0;
     while filled < HEADER_WITHIN
         && let Some(line) = lines.next()?
     {
@@ -123,11 +126,11 @@ fn choose<'a>(readings: &'a [Header], wanted: &[String]) -> io::Result<&'a Heade
     // Below a line that is as wide, a cell that happens to be a column's name is data. Two cells may be a caption.
     let is_below_table = |header: &Header| {
         let as_wide = |above: &Header| above.separator == header.separator && above.width() >= header.width().max(3);
-        readings.iter().any(|above| above.lines.0 < header.lines.0 && as_wide(above))
+        readings.iter().any(|above| above.lines.start() < header.lines.start() && as_wide(above))
     };
     let rank = |header: &&Header| match found(header) {
-        0 => (0, header.width() > 1, u64::MAX - header.lines.0, header.width()),
-        found => (found, header.separator.is_some(), u64::MAX - header.lines.0, header.width()),
+        0 => (0, header.width() > 1, u64::MAX - header.lines.start(), header.width()),
+        found => (found, header.separator.is_some(), u64::MAX - header.lines.start(), header.width()),
     };
     let candidates = || readings.iter().filter(|header| !is_below_table(header));
     let best =
@@ -137,7 +140,8 @@ fn choose<'a>(readings: &'a [Header], wanted: &[String]) -> io::Result<&'a Heade
     if let Some(alone) = rivals.next().filter(|first| first.width() == 1)
         && let Some(wide) = rivals.find(|header| header.width() > 1)
     {
-        let (alone, wide) = (alone.lines.0, wide.lines.0);
+        let alone = *alone.lines.start();
+        let wide = *wide.lines.start();
         return Err(io::Error::other(format!(
             "line {alone} and line {wide} could each be the header\n\
              if line {alone} is a title, delete it; if line {wide} is a row, put it in double quotes"
@@ -153,7 +157,7 @@ impl Header {
         }
         let name = |cell: &Vec<u8>| String::from_utf8_lossy(cell).trim().replace('\n', " ");
         let is_padded = cells.iter().any(|cell| cell.starts_with(b" ") || cell.ends_with(b" "));
-        let lines = (line.number, further.last().unwrap_or(line).number);
+        let lines = line.number..=further.last().unwrap_or(line).number;
         Some(Self { lines, separator, names: cells.iter().map(name).collect(), is_padded })
     }
 
@@ -172,12 +176,12 @@ impl Header {
         self.names.iter().filter(|name| !name.is_empty()).count()
     }
 
-    /// As where files were joined.
+    /// Whether a row is the header again, as it is where files were joined.
     fn is_repeated_in(&self, cells: &Cells) -> bool {
         self.width() > 1 && cells.iter().map(|cell| cell.trim_ascii()).eq(self.names.iter().map(String::as_bytes))
     }
 
-    /// With a cell too many or too few, any of them may be in the wrong column or be only part of its text.
+    /// Refuses a row with a cell too many or too few, as any of its cells may then be in the wrong column.
     fn check(&self, cells: &Cells) -> Result<(), String> {
         let named = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         if cells.len() < named || cells.iter().skip(self.names.len()).any(|cell| !is_blank(cell)) {

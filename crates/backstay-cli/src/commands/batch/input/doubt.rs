@@ -1,6 +1,6 @@
 //! Rows that a spreadsheet has beside its data: units below the header, and totals.
 //!
-//! A real row can look the same, so these are only ever doubts, for the user to settle.
+//! A real row can look the same, so nothing here drops a row. The batch names it, and runs nothing until the user decides.
 
 const TOTALS: [&str; 14] = [
     "total",
@@ -27,6 +27,7 @@ const LONGEST_UNIT: usize = 16;
 /// Looks at the rows of one table, in order.
 #[derive(Default)]
 pub struct Doubter {
+    /// How many rows came before.
     above: u64,
     /// A row above had nothing in its first cell.
     has_gaps: bool,

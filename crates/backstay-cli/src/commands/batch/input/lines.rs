@@ -36,11 +36,13 @@ impl Lines {
             self.source.consume(1);
         }
         self.read += 1;
-        let (number, mut text) = (self.read, Vec::new());
+        let number = self.read;
+        let mut text = Vec::new();
         loop {
             let buffer = self.source.fill_buf()?;
             let part = buffer.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
-            let (length, end) = (part.len(), buffer.get(part.len()).copied());
+            let length = part.len();
+            let end = buffer.get(length).copied();
             text.extend_from_slice(part);
             self.source.consume(length + usize::from(end.is_some()));
             if text.len() > LONGEST_ROW {
@@ -67,13 +69,13 @@ impl Lines {
         Ok(None)
     }
 
-    /// These come next.
+    /// Makes these lines the next that are read.
     pub fn put_back(&mut self, lines: impl IntoIterator<Item = Line, IntoIter: DoubleEndedIterator>) {
         lines.into_iter().rev().for_each(|line| self.again.push_front(line));
     }
 }
 
-/// Ctrl-Z is how some Windows programs end a file.
+/// Whether `text` is only white space and Ctrl-Z, with which some Windows programs end a file.
 pub fn is_blank(text: &[u8]) -> bool {
     text.utf8_chunks()
         .all(|chunk| chunk.invalid().is_empty() && chunk.valid().chars().all(|c| c.is_whitespace() || c == '\u{1a}'))
