@@ -84,7 +84,7 @@ fn advice(error: &Error) -> Option<String> {
 fn about_reply(error: &Error) -> &'static str {
     match error.context.finish_reason.as_deref().map(str::to_ascii_lowercase) {
         Some(reason) if reason.contains("length") || reason.contains("token") => "raise --max-output-tokens",
-        _ if error.message.contains("schema") => "make the schema simpler, raise max_repairs, or use a stronger model",
+        _ if error.context.schema_mismatch => "make the schema simpler, raise max_repairs, or use a stronger model",
         Some(_) => "what was printed is not a whole answer; reword the prompt, or try another model",
         None => "try again; if it persists, check that --provider matches the server's protocol",
     }

@@ -33,7 +33,7 @@ impl Agent {
         }
         let agent = self.clone();
         let tool = tool(name).try_execute(move |task: Task, caller: ToolContext| agent.clone().answer(task, caller));
-        let tool = tool.with_secrets(&self.redactor());
+        let tool = tool.running_sub_agent().with_secrets(&self.redactor());
         let effects: Vec<String> = self.0.tools.iter().flat_map(LinkedTool::effects).map(str::to_owned).collect();
         Ok(if effects.is_empty() { tool.idempotent() } else { tool.with_inner_tools(effects) })
     }

@@ -98,7 +98,7 @@ impl Run {
         if is_kept && let Err(error) = &looked_up {
             return Err(executor.failed(&log, error.clone()).body.error.unwrap_or_else(Error::cancelled));
         }
-        // A decision is sealed once, so all the secrets must be known by then.
+        // A sealed decision is opened to seal it again, so all the secrets must be known.
         let sealed = if looked_up.is_ok() { executor.seal_decisions(&mut log) } else { Vec::new() };
         for number in sealed {
             if let Some(journal) = &journal {
@@ -111,10 +111,13 @@ impl Run {
         }
         let driven = driver::drive(&executor, &mut log, committed, journal.as_deref()).await;
         drop(journal);
-        let outcome = match driven {
+        let mut outcome = match driven {
             Ok(()) => self.reported(&log, log.outcome(self.run_id()).unwrap_or_else(|| Err(Error::cancelled()))),
             Err(error) => Err(self.left_unfinished(error)),
         };
+        if let Ok(Outcome::Suspended(run)) = &mut outcome {
+            run.redactor = executor.redactor();
+        }
         executor.announce_outcome(&outcome);
         outcome
     }

@@ -2,15 +2,16 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
+use super::definition::AgentDefinition;
 use super::{Agent, AgentBuilder};
 use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
-use crate::model::Message;
-use crate::secret::{Redactor, Secret, Secrets};
+use crate::secret::{Redactor, Secret, SecretRegistry, SecretSource, Secrets};
 use crate::tool::Toolbox;
 
 type Lookup = Arc<dyn Fn(Arc<Value>) -> BoxFuture<'static, Result<Secret, BoxError>> + Send + Sync>;
@@ -69,7 +70,7 @@ impl Agent {
     /// Knows the agent's secrets that need no look-up: its client's, its tools' and its private data. Use it on text that
     /// comes from outside a run, such as your own log.
     pub fn redactor(&self) -> Redactor {
-        self.0.private.fixed.everywhere.and(&self.0.client.redactor())
+        self.0.fixed()
     }
 }
 
@@ -120,11 +121,26 @@ impl PrivateSources {
     }
 }
 
-impl Secrets {
-    /// `message` without any secret that the user pasted into it.
-    pub(super) fn scrubbed(&self, message: &Message, keys: &Redactor) -> Message {
-        let mut clean = message.clone();
-        clean.redact(&self.in_model_text.and(&keys.for_model_text()));
-        clean
+impl SecretSource for AgentDefinition {
+    fn fixed(&self) -> Redactor {
+        self.private.fixed.everywhere.and(&self.client.redactor())
+    }
+
+    fn looked_up<'a>(&'a self, context: &'a Arc<Value>) -> BoxFuture<'a, Redactor> {
+        /// A person is waiting. The run removes what a slower look-up gives when it goes on.
+        const PATIENCE: Duration = Duration::from_secs(10);
+        Box::pin(async move {
+            let mut secrets = Secrets::default();
+            // A vault that is down must not keep a person from deciding.
+            let _ = tokio::time::timeout(PATIENCE, self.private.look_up(context, &mut secrets)).await;
+            secrets.everywhere
+        })
+    }
+}
+
+impl SecretRegistry {
+    /// Makes `agent`'s secrets known for as long as the agent lives.
+    pub fn register(&self, agent: &Agent) {
+        self.add(agent.name(), Arc::<AgentDefinition>::downgrade(&agent.0));
     }
 }

@@ -72,6 +72,13 @@ impl ChatResponse {
         error
     }
 
+    /// The error for an answer that does not fit its schema.
+    pub(crate) fn schema_rejection(&self, problem: &str) -> Error {
+        let mut error = self.rejection(&format!("does not fit the schema: {problem}"));
+        error.context.schema_mismatch = true;
+        error
+    }
+
     /// Removes the secrets that the model repeated.
     pub(crate) fn redact(&mut self, redactor: &Redactor) {
         if redactor.is_empty() {

@@ -31,6 +31,9 @@ pub struct ErrorContext {
     /// The provider's own word for why the model stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish_reason: Option<String>,
+    /// The model's answer does not fit the schema that was asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub schema_mismatch: bool,
     /// The text that the model had written. It is not a whole answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partial_text: Option<String>,

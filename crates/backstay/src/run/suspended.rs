@@ -7,6 +7,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::model::Message;
 use crate::run::decision::{Decision, PendingCall};
 use crate::run::log::{Record, RunLog};
+use crate::secret::Redactor;
 
 /// A run that waits for a person. Serialise it, [decide](Self::decide) on each pending call, and give it to
 /// [`Agent::resume`](crate::Agent::resume), in any process. It holds no key and no private data.
@@ -21,11 +22,19 @@ pub struct SuspendedRun {
     pub(crate) decisions: Vec<(String, Decision, String)>,
     /// A store continues it, so its transcript is not for its caller to continue as well.
     pub(crate) is_kept: bool,
+    /// Knows the run's secrets, in the process where it stopped. Never serialised.
+    pub(crate) redactor: Redactor,
 }
 
 impl SuspendedRun {
     pub(crate) fn new(run_id: &str, log: RunLog) -> Self {
-        Self { run_id: run_id.to_owned(), log: Box::new(log), decisions: Vec::new(), is_kept: false }
+        Self {
+            run_id: run_id.to_owned(),
+            log: Box::new(log),
+            decisions: Vec::new(),
+            is_kept: false,
+            redactor: Redactor::default(),
+        }
     }
 
     /// The run's id.
@@ -45,7 +54,7 @@ impl SuspendedRun {
 
     /// Records that `by` decided on the call with this [`PendingCall::id`]. The first decision stands.
     pub fn decide(&mut self, id: &str, decision: Decision, by: &str) -> Result<()> {
-        self.log.push(self.log.decision(id, decision.clone(), by, Timestamp::now())?);
+        self.log.push(self.log.redacted_decision(id, decision.clone(), by, Timestamp::now(), &self.redactor)?);
         self.decisions.push((id.to_owned(), decision, by.to_owned()));
         Ok(())
     }

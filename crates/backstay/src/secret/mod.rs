@@ -9,6 +9,7 @@
 //! | `escapes`, `search` | how a secret is found in any percent or backslash encoding |
 //! | `json`, `stream` | how it is replaced in JSON, and across the deltas of a stream |
 //! | `sealed`, `spellings` | how a value is stored without its secrets, and made whole again |
+//! | `registry` | whose secrets are removed from a decision that names only a run |
 
 mod escapes;
 mod json;
@@ -16,6 +17,7 @@ mod names;
 mod parts;
 mod pattern;
 mod redactor;
+mod registry;
 mod run_secrets;
 mod sealed;
 mod search;
@@ -30,6 +32,8 @@ pub(crate) use names::is_credential_in_http;
 pub(crate) use parts::basic_credentials;
 pub use parts::without_credentials;
 pub use redactor::Redactor;
+pub use registry::SecretRegistry;
+pub(crate) use registry::SecretSource;
 pub(crate) use run_secrets::Secrets;
 pub use sealed::Sealed;
 pub(crate) use stream::{StreamRedactor, StreamTail};

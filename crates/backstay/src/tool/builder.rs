@@ -134,6 +134,11 @@ impl Tool {
         self
     }
 
+    pub(crate) fn running_sub_agent(mut self) -> Self {
+        self.edit().is_sub_agent = true;
+        self
+    }
+
     /// Compiled on first use and then shared, so that building many agents from one tool compiles it once.
     pub(super) fn signature(&self) -> Result<Arc<Signature>> {
         self.signature.get_or_init(|| Signature::of(&self.definition).map(Arc::new)).clone()

@@ -39,6 +39,8 @@ pub(super) struct ToolDefinition {
     pub(super) private_arguments: Vec<PrivateArgument>,
     /// What its program, server or sub-agent was given. The agent removes these from every tool's result.
     pub(super) secrets: Redactor,
+    /// It runs another agent, whose answer is redacted already.
+    pub(super) is_sub_agent: bool,
 }
 
 #[derive(Clone)]

@@ -175,6 +175,10 @@ impl LinkedTool {
         self.tool.definition.private_arguments.iter().map(|private| (private.key.as_str(), private.argument.as_str()))
     }
 
+    pub(crate) fn is_sub_agent(&self) -> bool {
+        self.tool.definition.is_sub_agent
+    }
+
     pub(crate) fn secrets(&self) -> &Redactor {
         &self.tool.definition.secrets
     }

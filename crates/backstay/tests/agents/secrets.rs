@@ -186,3 +186,36 @@ async fn a_short_value_is_removed_from_a_providers_errors_but_not_from_the_users
     let events = json!(events.all()).to_string();
     assert!(events.contains("tenant [redacted] is over 14200") && !events.contains("tenant 42"), "{events}");
 }
+
+#[tokio::test]
+async fn a_dependant_does_not_take_a_sub_agents_copy_of_the_marker() {
+    let seen = Seen::default();
+    let inner = backstay::testing::ScriptedModel::new([Reply::text("the account is [redacted]")]);
+    let find = inner.client().agent("m").build().unwrap().as_tool("find").unwrap();
+    let tools = [find, seen.tool("pay", 0).depends_on_tool("find", "order")];
+    let model = model_of([Reply::tool_call("find", json!({"prompt": "look"})), call("pay")]);
+    let run = model.client().agent("m").tools(tools).build().unwrap().run("go").await.unwrap();
+    assert!(results(&run.transcript)[1].content.contains("held a secret") && seen.count() == 0, "{run:#?}");
+}
+
+#[tokio::test]
+async fn a_rotating_key_is_removed_from_a_tools_result() {
+    let server = Loopback::start([call("read_log"), Reply::text("done")]).await;
+    let client = server.builder("openai").api_key_provider(|| async { Ok::<_, std::io::Error>(KEY) }).build().unwrap();
+    let agent = client.agent("m").tool(giving("read_log", |_| KEY.into())).build().unwrap();
+    assert_clean("the run", &json!(agent.run("go").await.unwrap()).to_string());
+}
+
+#[tokio::test]
+async fn a_decision_on_a_suspended_run_is_redacted_before_the_run_is_serialised() {
+    let seen = Seen::default();
+    let agent = model_of([call("pay")]).client().agent("m").tool(seen.tool("pay", 0).requires_approval());
+    let agent = agent.private_data("shop", PRIVATE).private_data("pin", "4711").build().unwrap();
+    let backstay::Outcome::Suspended(waiting) = agent.start("go").outcome().await.unwrap() else { panic!() };
+    let arguments = json!({"note": PRIVATE, "pin": 4711});
+    let stored = json!(decided(waiting, Decision::Edit { arguments: arguments.clone() })).to_string();
+    assert_clean("the serialised run", &stored);
+    assert!(stored.contains(r#""pin":"[redacted]""#), "{stored}");
+    agent.resume(serde_json::from_str::<backstay::agent::SuspendedRun>(&stored).unwrap()).await.unwrap();
+    assert_eq!(seen.all(), [arguments]);
+}

@@ -1,17 +1,14 @@
-//! Secrets that a person typed into a decision.
+//! Gives a tool a person's decision as it was written, and keeps its secrets out of the log.
 //!
-//! Whoever records a decision may not know the run's secrets. The driver that continues the run does, so it takes them
-//! out of the log, and fills them in again only for the tool.
+//! The process that recorded the decision removed the secrets that it knew. The driver that continues the run knows all.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::Executor;
 use super::tool_result::Slot;
-use crate::run::{Decision, DecisionDetails, Details, OpenCall, Record, RunLog};
-use crate::secret::Sealed;
+use crate::run::{Decision, OpenCall, Record, RunLog};
 use crate::tool::{Output, ToolError};
 
 impl Executor {
@@ -24,9 +21,15 @@ impl Executor {
         numbers
     }
 
+    /// `record` without the secrets in its decision, if that held any.
+    pub fn sealed(&self, record: &Record) -> Option<Record> {
+        record.with_decision_sealed(&self.0.secrets)
+    }
+
     /// The arguments that a call runs with, a person's edit as they wrote it.
     pub(super) fn arguments_as_written<'a>(&self, open: &'a OpenCall) -> Result<Cow<'a, Value>, ToolError> {
-        match open.edit.as_ref().and_then(|edit| edit.sealed.as_deref()).map(|sealed| self.opened(sealed)) {
+        let sealed = open.edit.as_ref().and_then(|edit| edit.sealed.as_deref());
+        match sealed.map(|sealed| Decision::unsealed(sealed, &self.0.secrets)) {
             None => Ok(Cow::Borrowed(&open.call.arguments)),
             Some(Some(Decision::Edit { arguments })) => Ok(Cow::Owned(arguments)),
             Some(_) => Err(ToolError::failed("not run: a person's edit held a key, or a secret that has changed")),
@@ -35,40 +38,15 @@ impl Executor {
 
     /// The record of a call whose result a person supplied. `shown` is that result as the log has it.
     pub(super) fn supplied(&self, mut slot: Slot, open: &OpenCall, shown: &Value) -> Record {
-        let result =
-            match open.decided.as_ref().and_then(|decided| decided.sealed.as_deref()).map(|sealed| self.opened(sealed))
-            {
-                None => shown.clone(),
-                Some(Some(Decision::Supply { result })) => result,
-                Some(_) => {
-                    (slot.result.redacted, slot.feeds_another) = (true, false);
-                    shown.clone()
-                }
-            };
-        self.finished(slot, Ok(Output::Value(result)))
-    }
-
-    fn opened(&self, sealed: &Sealed) -> Option<Decision> {
-        serde_json::from_value(sealed.open(&self.0.secrets)?).ok()
-    }
-
-    /// `record` without the secrets in its decision, if that held any.
-    pub fn sealed(&self, record: &Record) -> Option<Record> {
-        let written = record.decision().filter(|decided| decided.sealed.is_none())?;
-        let (secrets, mut clean) = (&self.0.secrets, written.decision.clone());
-        let held_a_secret = match &mut clean {
-            Decision::Edit { arguments } => secrets.in_model_text.redact_json(arguments),
-            Decision::Supply { result } => secrets.everywhere.redact_json(result),
-            Decision::Deny { reason } => secrets.everywhere.redact_string(reason),
-            Decision::Approve | Decision::Rerun => false,
+        let result = match open.decided.as_ref().and_then(|decided| decided.as_written(&self.0.secrets)) {
+            Some(Decision::Supply { result }) => result,
+            // The model can still read the redacted copy, but no dependant may take it.
+            _ => {
+                slot.result.redacted = true;
+                slot.feeds_another = false;
+                shown.clone()
+            }
         };
-        held_a_secret.then(|| {
-            let whole = serde_json::to_value(&written.decision)
-                .ok()
-                .and_then(|written| Sealed::new(&written, &secrets.everywhere));
-            let sealed = Some(Arc::new(whole.unwrap_or_else(Sealed::lost)));
-            let decided = DecisionDetails { decision: clean, by: written.by.clone(), sealed };
-            record.clone().with_details(Details::Decision(Box::new(decided)))
-        })
+        self.finished(slot, Ok(Output::Value(result)))
     }
 }

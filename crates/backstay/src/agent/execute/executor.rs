@@ -19,7 +19,7 @@ use crate::run::{
     AgentEvent, Details, Entry, Input, Limits, Listeners, Record, RunLog, StartDetails, Terms, TimedEvent, ToolFacts,
     UnknownCall, since_last_answer, unknown_calls,
 };
-use crate::secret::Secrets;
+use crate::secret::{Redactor, Secrets};
 use crate::tool::{LinkedTool, OnUnknownOutcome, ToolContext, UnknownRules};
 
 /// Performs a run's actions, one record at a time. It lives from the run's start or resume until the run ends or
@@ -147,8 +147,8 @@ impl Executor {
 
     /// The first record of a run that follows `log`'s history.
     pub(super) fn start(&self, input: &Input) -> Record {
-        let keys = self.0.agent.0.client.redactor();
-        let messages: Vec<_> = input.messages().iter().map(|message| self.0.secrets.scrubbed(message, &keys)).collect();
+        let mut messages = input.messages().to_vec();
+        messages.iter_mut().for_each(|message| message.redact(&self.0.secrets.in_model_text));
         let unknown = unknown_calls(&[&self.0.recent_history, messages.as_slice()].concat());
         let unknown = unknown.iter().flat_map(UnknownCall::digests).collect();
         let own_format = self.0.format.as_ref().filter(|format| !self.0.agent.answers_in(format));
@@ -193,6 +193,11 @@ impl Executor {
             .remaining()
             .is_zero()
             .then(|| Error::timed_out(self.0.deadline.bound(), "the run did not finish"))
+    }
+
+    /// Knows the run's secrets, and any key that the client has been given since they were gathered.
+    pub(in crate::agent) fn redactor(&self) -> Redactor {
+        self.0.secrets.everywhere.and(&self.0.agent.0.client.redactor())
     }
 
     pub(in crate::agent) fn token(&self) -> &CancellationToken {

@@ -151,7 +151,7 @@ impl Executor {
                     Ok(object) => record.body.details = Details::Answer { object: Arc::new(object) },
                     Err(problem) => {
                         record.body.messages.push(Schema::repair_request(&problem));
-                        record.body.error = Some(response.rejection(&format!("does not fit the schema: {problem}")));
+                        record.body.error = Some(response.schema_rejection(&problem));
                     }
                 }
                 Ok(record)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Executor, upstream};
 use crate::model::{Message, ResultStatus, ToolCall, ToolResult};
 use crate::run::{CallOutcome, Details, Entry, Record, RunLog, nesting};
-use crate::secret::Sealed;
+use crate::secret::{REDACTED, Redactor, Sealed};
 use crate::tool::{Output, Reply, ToolError};
 
 /// A call's result before it has content, and the facts that will shape that content.
@@ -16,6 +16,7 @@ pub(super) struct Slot {
     pub(super) position: usize,
     pub(super) result: ToolResult,
     pub(super) feeds_another: bool,
+    is_sub_agent: bool,
     is_idempotent: bool,
     is_last_try: bool,
 }
@@ -34,14 +35,12 @@ impl Executor {
         let call = open.map_or(&none, |open| &open.call);
         let mut result = ToolResult::new(call, ResultStatus::Ok, "");
         result.edited_arguments = open.filter(|open| open.edit.is_some()).map(|_| Box::new(call.arguments.clone()));
-        if let Some(edited) = &mut result.edited_arguments {
-            self.0.secrets.in_model_text.redact_json(edited);
-        }
         Slot {
             step: log.machine().steps(),
             position,
             result,
             feeds_another: self.tool(&call.name).is_some_and(|tool| tool.feeds_another),
+            is_sub_agent: self.tool(&call.name).is_some_and(|tool| tool.is_sub_agent()),
             is_idempotent: log.machine().is_idempotent(position),
             is_last_try: log.machine().is_last_try(position),
         }
@@ -55,22 +54,26 @@ impl Executor {
         };
         let mut record = self.record(Entry::ToolFinished(slot.position, outcome));
         let limit = self.0.agent.0.max_result_bytes;
+        let redactor = self.redactor();
         let content = match reply {
             Ok(output) => {
                 let is_whole = !matches!(output, Output::Overflowed(_));
-                let for_dependants = slot.feeds_another.then(|| fit_to_pass_on(&output)).flatten();
-                let (mut content, redacted) = self.text_of(output, slot.feeds_another);
+                let real = slot.feeds_another.then(|| json_to_pass_on(&output)).flatten();
+                // A sub-agent's model never saw the secrets, so nobody has the data behind a marker that it repeats.
+                let lacks_data = slot.is_sub_agent && real.as_ref().is_some_and(|json| json.contains(REDACTED));
+                let (mut content, redacted) = text_of(output, slot.feeds_another, &redactor);
                 slot.result.cut = !is_whole || content.len() > limit;
-                slot.result.redacted |= redacted;
-                if let Some(whole) = for_dependants.filter(|_| slot.result.cut || redacted) {
-                    let whole = Sealed::new(&whole, &self.0.secrets.everywhere).map(Arc::new);
-                    record.body.details = whole.map(|whole| Details::ToolResult { whole }).unwrap_or_default();
+                slot.result.redacted |= redacted || lacks_data;
+                if let Some(real) = real.filter(|_| (slot.result.cut || redacted) && !lacks_data)
+                    && let Some(whole) = Sealed::of_json(&real, &redactor)
+                {
+                    record.body.details = Details::ToolResult { whole: Arc::new(whole) };
                 }
                 cut(&mut content, limit, is_whole);
                 content
             }
             Err(failure) => {
-                let mut error = failure.error.redacted(&self.0.secrets.everywhere).with_partial_run(None);
+                let mut error = failure.error.redacted(&redactor).with_partial_run(None);
                 cut(&mut error.message, limit, true);
                 error.context.tool = Some(slot.result.name.clone());
                 error.context.step = Some(slot.step);
@@ -107,31 +110,33 @@ impl Executor {
         let waits = self.unknown_rules(self.tool(&slot.result.name)).waits();
         if waits && !self.fails_fast() { CallOutcome::Held } else { CallOutcome::Unknown }
     }
+}
 
-    /// The output as text, and whether a secret was removed from it.
-    fn text_of(&self, output: Output, feeds_another: bool) -> (String, bool) {
-        let redactor = &self.0.secrets.everywhere;
-        match output {
-            Output::Value(mut value) => {
-                let redacted = redactor.redact_json(&mut value);
-                match value {
-                    // A dependant parses what is JSON, so the string "7" must keep its quotes.
-                    Value::String(text) if !feeds_another || !upstream::is_json(&text) => (text, redacted),
-                    other => (other.to_string(), redacted),
-                }
+/// The output as text, and whether a secret was removed from it.
+fn text_of(output: Output, feeds_another: bool, redactor: &Redactor) -> (String, bool) {
+    match output {
+        Output::Value(mut value) => {
+            let redacted = redactor.redact_json(&mut value);
+            match value {
+                // A dependant parses what is JSON, so the string "7" must keep its quotes.
+                Value::String(text) if !feeds_another || !upstream::is_json(&text) => (text, redacted),
+                other => (other.to_string(), redacted),
             }
-            Output::Text(mut text) | Output::Overflowed(mut text) => {
-                let redacted = redactor.redact_string(&mut text);
-                (text, redacted)
-            }
+        }
+        Output::Text(mut text) | Output::Overflowed(mut text) => {
+            let redacted = redactor.redact_string(&mut text);
+            (text, redacted)
         }
     }
 }
 
-fn fit_to_pass_on(output: &Output) -> Option<Value> {
+/// The JSON text of what a dependant gets. `None` if the output is not whole, or is nested too deep.
+fn json_to_pass_on(output: &Output) -> Option<String> {
     match output {
-        Output::Value(value) => nesting::check("it", value).ok().map(|()| value.clone()),
-        Output::Text(text) => upstream::value_of(text),
+        Output::Value(value) => nesting::check("it", value).ok().map(|()| value.to_string()),
+        // Written anew, a secret that is JSON itself would no longer be recognised.
+        Output::Text(text) if upstream::is_json(text) => upstream::value_of(text).map(|_| text.clone()),
+        Output::Text(text) => Some(Value::from(text.as_str()).to_string()),
         Output::Overflowed(_) => None,
     }
 }

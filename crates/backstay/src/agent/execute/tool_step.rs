@@ -62,7 +62,7 @@ impl Executor {
                 deadline: this.0.deadline.earlier(Deadline::after(bound)),
                 token,
                 meter,
-                redactor: this.0.secrets.everywhere.clone(),
+                redactor: this.redactor(),
                 unknown_rules,
             });
             let reply = call.run(arguments, &context).await;
@@ -91,9 +91,10 @@ impl Executor {
             return Err(ToolError::definite(Error::new(ErrorCode::UnknownTool, message)));
         };
         self.check_not_closed(log, open, tool)?;
-        let mut arguments = tool.checked(&*self.arguments_as_written(open)?)?;
+        let written = self.arguments_as_written(open)?;
+        let mut arguments = tool.checked(&written)?;
         for link in &tool.links {
-            let result = upstream::resolve(log, &self.0.secrets, link, &open.call.arguments)?;
+            let result = upstream::resolve(log, &self.0.secrets, link, &written)?;
             arguments.extend(link.argument.clone().zip(result));
         }
         for (key, argument) in tool.private_arguments() {

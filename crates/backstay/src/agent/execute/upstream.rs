@@ -58,7 +58,7 @@ pub(super) fn resolve(
         return Ok(None);
     }
     let (value, problem) = match log.whole(candidate.reply_at, candidate.position) {
-        Some(whole) => (whole.open(secrets), "holds private data that the run no longer has"),
+        Some(whole) => (whole.open(secrets), "holds a secret that has changed, or that the run no longer has"),
         None if result.cut => (None, "was cut, and the whole of it is not at hand"),
         None if result.redacted => (None, "held a secret, and is not at hand as it was"),
         None => (value_of(result.output()), "is JSON that is nested too deep or cannot be read"),

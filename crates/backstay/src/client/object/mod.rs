@@ -117,15 +117,15 @@ impl Exchange {
         self.spent += response.usage;
         response.usage = self.spent;
         if response.finish_reason != FinishReason::Stop || !response.tool_calls.is_empty() {
-            return Err(
-                self.rejection("calls a tool in place of answering: an agent can continue such a turn", &response)
-            );
+            return Err(self.redacted(
+                response.rejection("calls a tool in place of answering: an agent can continue such a turn"),
+            ));
         }
         let problem = match self.schema.read(&response.output_text) {
             Ok(object) => return Ok(Verdict::Fits(ObjectResponse { object, response })),
             Err(problem) => problem,
         };
-        let error = self.rejection(&format!("does not fit the schema: {problem}"), &response);
+        let error = self.redacted(response.schema_rejection(&problem));
         let Some(repairs_left) = self.repairs_left.checked_sub(1) else { return Err(error) };
         self.repairs_left = repairs_left;
         // Providers refuse a blank message.
@@ -134,7 +134,7 @@ impl Exchange {
         Ok(Verdict::SentBack(error))
     }
 
-    fn rejection(&self, problem: &str, response: &ChatResponse) -> Error {
-        response.rejection(problem).redacted(&self.client.redactor().and(&self.request.control.redactor))
+    fn redacted(&self, error: Error) -> Error {
+        error.redacted(&self.client.redactor().and(&self.request.control.redactor))
     }
 }

@@ -8,6 +8,7 @@ mod keys;
 mod open_call;
 mod pending;
 mod record;
+mod redaction;
 mod step;
 mod trim;
 mod unknown;
