@@ -26,6 +26,9 @@ pub struct Args {
     /// Wait for the whole reply
     #[arg(long)]
     no_stream: bool,
+    /// Succeed even if the answer was cut or filtered
+    #[arg(long)]
+    allow_unfinished: bool,
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
@@ -50,7 +53,9 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     let response =
         if streamed { stream(&client, request, console).await? } else { client.generate(request.build()?).await? };
 
+    let finished = if args.allow_unfinished { Ok(()) } else { response.require_whole() };
     if console.wants_json() {
+        finished?;
         return console.json(&json!({
             "output_text": response.output_text,
             "reasoning_text": response.reasoning_text,
@@ -62,8 +67,8 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         }));
     }
     console.line(if streamed { "" } else { &response.output_text })?;
-    // Plain text has no `finish_reason` beside it, so the exit status must say that it was cut.
-    response.require_whole()?;
+    // The text is printed even if it is cut, as it would have been in a stream.
+    finished?;
     if console.is_live() {
         console.note(&format!("{} · {}", text::spent(&response.usage), text::elapsed(started.elapsed())));
     }

@@ -79,14 +79,30 @@ async fn a_broken_connection_ends_with_what_to_check() {
 #[tokio::test]
 async fn a_cut_answer_is_never_a_plain_success() {
     let (project, cut) = (Project::new(), || Reply::text("The Rh").finish(FinishReason::Length));
-    let server = Loopback::start([cut(), cut(), Reply::text("The Rh").cut()]).await;
-    assert_eq!(run(&mut ask(&project, &server, &["hi", "--json"])).await.json(0)["finish_reason"], "length");
+    let server = Loopback::start([cut(), Reply::text("The Rh").cut()]).await;
     let ran = run(&mut ask(&project, &server, &["hi"])).await;
     assert_eq!((ran.status, ran.stdout.as_str()), (1, "The Rh\n"));
     assert_contains(&ran.stderr, &["token limit", "--max-output-tokens"]);
     // Text in a pipe cannot be taken back, so the stream must not start over.
     let ran = run(&mut ask(&project, &server, &["hi", "--stream"])).await;
     assert_eq!((ran.status, ran.stdout.as_str()), (1, "The Rh"));
+}
+
+#[tokio::test]
+async fn an_unfinished_answer_fails_json_unless_it_is_allowed() {
+    let project = Project::new();
+    for (reason, name) in [(FinishReason::Length, "length"), (FinishReason::ContentFilter, "content_filter")] {
+        let server = Loopback::from_fn(move |_| Reply::text("The Rh").finish(reason)).await;
+        for mode in ["--stream", "--no-stream"] {
+            let error = &run(&mut ask(&project, &server, &["hi", "--json", mode])).await.json(1)["error"];
+            assert_eq!(error["code"], "InvalidResponse");
+            assert_eq!(error["context"]["partial_text"], "The Rh");
+            let allowed = run(&mut ask(&project, &server, &["hi", "--json", mode, "--allow-unfinished"])).await;
+            assert_eq!(allowed.json(0)["finish_reason"], name);
+        }
+        let plain = run(&mut ask(&project, &server, &["hi", "--allow-unfinished"])).await;
+        assert_eq!((plain.status, plain.stdout.as_str()), (0, "The Rh\n"));
+    }
 }
 
 #[tokio::test]
