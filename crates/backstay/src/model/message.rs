@@ -22,6 +22,9 @@ struct Body {
     /// The provider paused the model's turn here, so this is not yet its answer.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     paused: bool,
+    /// backstay wrote it, to send back an answer that did not fit its schema.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    asks_for_repair: bool,
     #[serde(skip)]
     encodings: Encodings,
 }
@@ -98,6 +101,7 @@ impl Message {
             origin: None,
             provider_options: None,
             paused: false,
+            asks_for_repair: false,
             encodings: Encodings::default(),
         }))
     }
@@ -141,6 +145,15 @@ impl Message {
 
     pub(crate) fn is_paused(&self) -> bool {
         self.0.paused
+    }
+
+    pub(crate) fn asking_for_repair(mut self) -> Self {
+        self.body_mut().asks_for_repair = true;
+        self
+    }
+
+    pub(crate) fn asks_for_repair(&self) -> bool {
+        self.0.asks_for_repair
     }
 
     /// Whether one is a clone of the other, and neither has been edited since.

@@ -14,5 +14,6 @@ mod log;
 mod objects;
 mod observing;
 mod retries;
+mod schemas;
 mod simulation;
 mod support;

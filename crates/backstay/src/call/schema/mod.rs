@@ -1,24 +1,35 @@
-use std::fmt;
+//! Checks values against JSON Schemas.
 
+mod explain;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use jsonschema::{Validator, ValidatorMap};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::model::{Message, Role};
+use crate::model::Message;
 
-const REJECTED: &str = "Your answer was rejected: ";
+const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+
+/// The largest value, in nodes, whose every error is listed by `jsonschema`. It holds them all in memory at once.
+const MOST_NODES_LISTED: usize = 10_000;
 
 /// A JSON Schema, compiled once. Tool arguments and typed answers are checked against it as its author wrote it,
 /// whatever subset the provider was sent.
-pub(crate) struct Schema(jsonschema::Validator);
+pub(crate) struct Schema {
+    source: Value,
+    validator: Validator,
+    has_references: bool,
+    /// A validator for each part of the schema. They are compiled when a misfit first needs them.
+    parts: OnceLock<Option<ValidatorMap>>,
+}
 
 impl Schema {
-    /// Enough to fix the value, and short enough not to flood the prompt.
-    const MOST_PROBLEMS: usize = 8;
-    const LONGEST_PROBLEM: usize = 300;
-
     /// The schema of a Rust type.
     pub(crate) fn of<T: JsonSchema>() -> Value {
         let settings = SchemaSettings::draft2020_12().with(|settings| {
@@ -30,24 +41,25 @@ impl Schema {
 
     pub(crate) fn compile(schema: &Value) -> Result<Self> {
         let invalid = |error| Error::invalid_request(format!("the JSON Schema is not valid: {error}"));
-        jsonschema::validator_for(schema).map(Self).map_err(invalid)
+        let validator = jsonschema::validator_for(schema).map_err(invalid)?;
+        let has_references = nodes(schema).any(|node| REFERENCES.iter().any(|keyword| node.get(keyword).is_some()));
+        Ok(Self { source: schema.clone(), validator, has_references, parts: OnceLock::new() })
     }
 
     /// On a misfit, says what is wrong in words that a model can act on.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
-        if self.0.is_valid(value) {
+        if self.validator.is_valid(value) {
             return Ok(());
         }
-        let describe = |error: jsonschema::ValidationError<'_>| {
-            let whole = error.to_string();
-            // A long value is left out and never cut, as half a secret would escape redaction.
-            let problem = if whole.len() > Self::LONGEST_PROBLEM { error.masked().to_string() } else { whole };
-            match error.instance_path().to_string() {
-                path if path.is_empty() => problem,
-                path => format!("{path}: {problem}"),
-            }
+        let size = nodes(value).count();
+        let problems = if self.has_references || size > MOST_NODES_LISTED {
+            let parts = self.parts.get_or_init(|| jsonschema::validator_map_for(&self.source).ok());
+            parts.iter().flat_map(|parts| explain::problems(&self.source, parts, value, size)).collect()
+        } else {
+            let errors = self.validator.iter_errors(value).take(explain::MOST_PROBLEMS);
+            errors.map(|error| explain::describe("", &error)).collect::<Vec<_>>()
         };
-        Err(self.0.iter_errors(value).take(Self::MOST_PROBLEMS).map(describe).collect::<Vec<_>>().join("; "))
+        Err(if problems.is_empty() { "the value does not fit the schema".to_owned() } else { problems.join("; ") })
     }
 
     /// Reads a model's answer as a `T` that fits this schema. A Markdown fence around the JSON is allowed.
@@ -59,11 +71,8 @@ impl Schema {
 
     /// The message that sends a bad answer back for repair.
     pub(crate) fn repair_request(problem: &str) -> Message {
-        Message::user(format!("{REJECTED}{problem}. Answer again with only the corrected JSON."))
-    }
-
-    pub(crate) fn is_repair_request(message: &Message) -> bool {
-        message.role() == Role::User && message.text().starts_with(REJECTED)
+        let text = format!("Your answer was rejected: {problem}. Answer again with only the corrected JSON.");
+        Message::user(text).asking_for_repair()
     }
 }
 
@@ -71,6 +80,17 @@ impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Schema")
     }
+}
+
+/// `value` and everything inside it.
+fn nodes(value: &Value) -> impl Iterator<Item = &Value> {
+    let mut pending = vec![value];
+    std::iter::from_fn(move || {
+        let node = pending.pop()?;
+        pending.extend(node.as_array().into_iter().flatten());
+        pending.extend(node.as_object().into_iter().flat_map(|fields| fields.values()));
+        Some(node)
+    })
 }
 
 fn unfenced(answer: &str) -> &str {

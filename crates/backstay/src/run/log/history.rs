@@ -1,6 +1,5 @@
 //! Reads a transcript for the work that the model has yet to report to the user, which a next run could repeat.
 
-use crate::call::Schema;
 use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
 
 /// A call whose outcome is unknown, and the result that says so.
@@ -24,7 +23,7 @@ pub(crate) fn since_last_answer(messages: &[Message]) -> &[Message] {
         reply.role() == Role::Assistant
             && reply.tool_calls().next().is_none()
             && !reply.is_paused()
-            && !Schema::is_repair_request(next)
+            && !next.asks_for_repair()
     };
     let start = messages.array_windows().rposition(is_answer).map_or(0, |answer| answer + 1);
     messages.get(start..).unwrap_or_default()

@@ -71,7 +71,8 @@ impl RunLog {
     }
 
     /// Adds the next record.
-    pub fn push(&mut self, record: Record) {
+    pub fn push(&mut self, mut record: Record) {
+        record.mark_repair_request();
         self.machine.apply(&record.entry);
         let body = &record.body;
         self.usage += body.usage.unwrap_or_default();

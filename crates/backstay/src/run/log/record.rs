@@ -8,7 +8,7 @@ use crate::call::CallEvent;
 use crate::error::Error;
 use crate::model::{Message, Usage};
 use crate::policy::Spend;
-use crate::run::machine::Entry;
+use crate::run::machine::{Entry, ReplyKind};
 
 /// One line of a run's log: an entry for the state machine, and what goes with it.
 #[derive(Clone, Debug, Serialize)]
@@ -66,6 +66,15 @@ impl Record {
     pub(crate) fn with_details(mut self, details: Details) -> Self {
         self.body.details = details;
         self
+    }
+
+    /// Records of store format 1 do not mark the message that follows an answer which was sent back.
+    pub(super) fn mark_repair_request(&mut self) {
+        if self.entry == Entry::Replied(ReplyKind::Misfit)
+            && let Some(request) = self.body.messages.last_mut().filter(|last| !last.asks_for_repair())
+        {
+            *request = request.clone().asking_for_repair();
+        }
     }
 
     /// What the run began with, if this is its first record.
