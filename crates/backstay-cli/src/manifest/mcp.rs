@@ -25,7 +25,8 @@ pub(super) struct ServerSpec {
     prefix: Option<String>,
     include: Option<Vec<String>>,
     exclude: Option<Vec<String>>,
-    trust_hints: bool,
+    /// `None` believes `readOnlyHint` alone.
+    trust_hints: Option<bool>,
     start_timeout: Option<Duration>,
     policy: Policy,
     /// By the name that the model sees.
@@ -49,7 +50,7 @@ impl ServerSpec {
             prefix: table.get("prefix"),
             include: table.get("include"),
             exclude: table.get("exclude"),
-            trust_hints: table.or_default("trust_hints"),
+            trust_hints: table.get("trust_hints"),
             start_timeout: table.duration("start_timeout"),
             policy: Policy::read(table),
             tools: table.named("tools", |tool| (Policy::read(tool), Links::read(tool))),
@@ -67,7 +68,11 @@ impl ServerSpec {
         if let Some(variable) = &self.bearer_token_env {
             builder = builder.bearer_token(variables.require(variable, "an MCP server's bearer_token_env")?);
         }
-        Ok((if self.trust_hints { builder.trust_hints() } else { builder })
+        Ok(builder
+            .set(
+                self.trust_hints,
+                |builder, trusts| if trusts { builder.trust_hints() } else { builder.ignore_hints() },
+            )
             .set(&self.headers, |builder, (name, value)| builder.header(name, value))
             .set(&self.prefix, McpBuilder::prefix)
             .set(&self.include, McpBuilder::include)

@@ -115,7 +115,7 @@ impl Policy {
     }
 
     pub(super) fn apply(&self, tool: Tool) -> Tool {
-        let tool = if self.idempotent == Some(true) { tool.idempotent() } else { tool };
+        let tool = tool.set(self.idempotent, |tool, is| if is { tool.idempotent() } else { tool.not_idempotent() });
         let tool = tool.set(self.timeout, Tool::timeout).set(self.on_unknown_outcome, Tool::on_unknown_outcome);
         match self.approval.clone() {
             None | Some(Approval::Never) => tool,

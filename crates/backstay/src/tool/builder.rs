@@ -62,6 +62,12 @@ impl Tool {
         self
     }
 
+    /// Takes [`idempotent`](Self::idempotent) back, as for a tool that its MCP server wrongly marks as read-only.
+    pub fn not_idempotent(mut self) -> Self {
+        self.edit().idempotent = false;
+        self
+    }
+
     /// Sets `tool_execution_timeout` for this tool alone.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.edit().timeout = Some(timeout);

@@ -3,8 +3,8 @@ use backstay::tool;
 use backstay::tool::Command;
 use serde_json::json;
 
-use crate::support::{assert_has, read, result, results, shell};
-use crate::{run, script};
+use crate::run;
+use crate::support::{assert_has, result, shell};
 
 #[tokio::test]
 async fn arguments_arrive_as_json_on_standard_input_and_stay_text() {
@@ -22,14 +22,14 @@ async fn a_failure_quotes_the_status_and_standard_error_or_else_the_output() {
 }
 
 #[tokio::test]
-async fn a_killed_program_has_an_unknown_outcome_and_is_not_run_again() {
-    // After the first, a wrapper turns the signal into an exit status: 124 is `timeout`'s, and 129 a hang-up.
-    for death in ["kill -9 $$", "sh -c 'kill -9 $$'; exit $?", "exit 124", "exit 129"] {
-        let folder = tempfile::tempdir().unwrap();
-        let tools = vec![script(&format!("echo ran >> runs; {death}"), folder.path())];
-        let both = results(tools, &[("script", json!({})), ("script", json!({}))]).await;
-        assert_eq!(both[0].status, ResultStatus::Unknown, "{death}");
-        assert_eq!(read(folder.path(), "runs"), "ran\n");
+async fn arguments_and_variables_of_any_form_arrive_as_given() {
+    let arguments = ["", "two words", "$HOME", "*", "a'b\"c\n;"];
+    let printed = Command::new("printf").args(["[%s]"]).args(arguments).run(&json!({})).await.unwrap();
+    assert_eq!(printed, arguments.map(|argument| format!("[{argument}]")).concat());
+    for name in ["MODE", "app.mode", "PWD"] {
+        let variables = Command::new("env").env(name, "/").current_dir("/").run(&json!({})).await.unwrap();
+        assert!(variables.lines().any(|line| line == format!("{name}=/")), "{variables}");
+        assert_eq!(variables.lines().any(|line| line.starts_with("PWD=")), name == "PWD");
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod contract;
 mod ending;
+mod failures;
 mod orphans;
 mod output;
 mod support;

@@ -1,11 +1,13 @@
-//! What becomes of a program when its parent is killed.
+//! What becomes of a program when its parent is killed or frozen.
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::process::Child;
 
-use crate::support::{ends, is_child, own_process, shell, written};
+use crate::script;
+use crate::support::{ends, exists, is_child, own_process, read, result, send, shell, written};
 
 /// Ignores SIGTERM, has a child, and ends by itself only once its test has deleted the folder.
 const STUBBORN: &str = "trap '' TERM; read given; while [ -e $0.out ]; do sleep 0.1; done & echo $! > $0.grandchild
@@ -28,10 +30,6 @@ async fn start(parent: &mut Child, folder: &Path, name: &str) -> [String; 2] {
     std::fs::write(folder.join(format!("{name}.out")), "").unwrap();
     parent.stdin.as_mut().unwrap().write_all(format!("{name}\n").as_bytes()).await.unwrap();
     [written(folder, &format!("{name}.child")).await, written(folder, &format!("{name}.grandchild")).await]
-}
-
-fn send(signal: &str, target: &str) {
-    assert!(std::process::Command::new("sh").args(["-c", "kill -$0 $1", signal, target]).status().unwrap().success());
 }
 
 #[tokio::test]
@@ -61,13 +59,78 @@ async fn a_guard_that_was_killed_is_replaced_and_told_of_the_earlier_groups() {
     let folder = tempfile::tempdir().unwrap();
     let mut parent = own_process().current_dir(&folder).spawn().unwrap();
     let earlier = start(&mut parent, folder.path(), "a").await;
-    let find = ["-P", &parent.id().unwrap().to_string(), "-f", "child-guard"];
-    let guard = String::from_utf8(std::process::Command::new("pgrep").args(find).output().unwrap().stdout).unwrap();
-    send("KILL", guard.trim());
-    ends(guard.trim()).await;
+    let guard = children(parent.id().unwrap(), "child-guard").remove(0);
+    send("KILL", &guard);
+    ends(&guard).await;
     let later = start(&mut parent, folder.path(), "b").await;
     parent.kill().await.unwrap();
     for pid in [earlier, later].as_flattened() {
         ends(pid).await;
     }
+}
+
+/// The children of `parent` whose command line has `word`.
+fn children(parent: u32, word: &str) -> Vec<String> {
+    let found = std::process::Command::new("pgrep").args(["-P", &parent.to_string(), "-f", word]).output().unwrap();
+    String::from_utf8(found.stdout).unwrap().lines().map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn a_program_whose_parent_is_killed_during_its_start_never_runs() {
+    if is_child() {
+        // One poll makes the child. The task that would let its program run never gets a turn.
+        let command = shell("echo acted > ledger", ".".as_ref());
+        let input = json!({});
+        let mut starting = Box::pin(command.run(&input));
+        assert!(futures_util::FutureExt::now_or_never(&mut starting).is_none());
+        let own = std::process::id();
+        // With the guard gone as well, only the order of the start protects the ledger.
+        send("KILL", &children(own, "child-guard")[0]);
+        std::fs::write("child", children(own, "ledger")[0].clone() + "\n").unwrap();
+        return send("KILL", &own.to_string());
+    }
+    let folder = tempfile::tempdir().unwrap();
+    own_process().current_dir(&folder).output().await.unwrap();
+    ends(&written(folder.path(), "child").await).await;
+    assert_eq!(read(folder.path(), "ledger"), "");
+}
+
+#[tokio::test]
+async fn only_the_programs_past_their_time_out_end_while_their_parent_is_frozen() {
+    if is_child() {
+        let input = json!({});
+        let [patient, hook] = ["patient", "hook"].map(|name| shell(STUBBORN, ".".as_ref()).args([name]));
+        let tool = script(&STUBBORN.replace("$0", "tool"), ".".as_ref()).timeout(Duration::from_secs(6));
+        let _ = tokio::join!(
+            patient.run_with_timeout(&input, Duration::from_secs(3600)),
+            hook.run_with_timeout(&input, Duration::from_secs(3)),
+            result(vec![tool], "script", json!({})),
+        );
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let names = ["patient", "hook", "tool"];
+    names.iter().for_each(|name| std::fs::write(folder.path().join(format!("{name}.out")), "").unwrap());
+    let parent = own_process().current_dir(&folder).spawn().unwrap();
+    let mut pids = Vec::new();
+    for name in names {
+        pids.push(written(folder.path(), &format!("{name}.grandchild")).await);
+    }
+    send("STOP", &parent.id().unwrap().to_string());
+    ends(&pids[1]).await;
+    ends(&pids[2]).await;
+    assert!(exists(&pids[0]));
+    drop(parent);
+    ends(&pids[0]).await;
+}
+
+#[tokio::test]
+async fn with_the_guard_off_no_shell_is_started() {
+    if is_child() {
+        backstay::process::disable_child_guard();
+        assert_eq!(shell("cat", ".".as_ref()).run(&json!(7)).await.unwrap(), "7");
+        return assert_eq!(children(std::process::id(), "child-guard"), [""; 0]);
+    }
+    let output = own_process().output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

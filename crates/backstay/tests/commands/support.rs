@@ -84,6 +84,11 @@ pub async fn written(folder: &Path, file: &str) -> String {
     read(folder, file).trim().to_owned()
 }
 
+/// Sends a signal to a process that the test started, or with a leading `-` to its group.
+pub fn send(signal: &str, target: &str) {
+    assert!(std::process::Command::new("sh").args(["-c", "kill -$0 $1", signal, target]).status().unwrap().success());
+}
+
 /// Also true of a child that has ended and was not reaped.
 pub fn exists(pid: &str) -> bool {
     std::process::Command::new("sh").args(["-c", "kill -0 $0", pid]).output().unwrap().status.success()

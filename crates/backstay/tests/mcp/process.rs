@@ -8,7 +8,10 @@ use backstay::{CancellationToken, ErrorCode};
 use serde_json::json;
 
 use crate::shell_server::ShellServer;
-use crate::support::{agent, assert_has, ends, exists, read, result, results, results_in, until, written};
+use crate::support::{
+    agent, assert_has, ends, exists, is_child, own_process, read, result, results, results_in, send, shell, until,
+    written,
+};
 
 /// Has a child, and outlasts both the end of its input and SIGTERM.
 const STUBBORN: &str = "trap '' TERM; sleep 600 & echo $! > grandchild; finish() { wait; }";
@@ -48,16 +51,79 @@ async fn a_death_in_a_call_is_an_unknown_outcome_and_only_a_later_call_restarts_
 }
 
 #[tokio::test]
-async fn a_hint_allows_a_repeat_only_if_it_is_trusted() {
+async fn a_hint_allows_a_repeat_only_if_it_is_believed() {
     type Choice = fn(McpBuilder) -> McpBuilder;
-    let choices: [(Choice, usize); 3] =
-        [(|plain| plain, 1), (McpBuilder::trust_hints, 2), (|builder| builder.idempotent(["act"]), 2)];
-    for (choose, runs) in choices {
-        let shell = ShellServer::new("call() { exit 1; }");
+    let choices: [(&str, Choice, usize); 5] = [
+        ("idempotentHint", |plain| plain, 1),
+        ("idempotentHint", McpBuilder::trust_hints, 2),
+        ("readOnlyHint", |plain| plain, 2),
+        ("readOnlyHint", McpBuilder::ignore_hints, 1),
+        ("readOnlyHint", |builder| builder.ignore_hints().idempotent(["act"]), 2),
+    ];
+    for (hint, choose, runs) in choices {
+        let mut shell = ShellServer::new("call() { exit 1; }");
+        shell.script = shell.script.replace("idempotentHint", hint);
         let tools = choose(shell.builder()).connect().await.unwrap().tools();
         results(tools, &[("act", json!({})), ("act", json!({}))]).await;
-        assert_eq!(shell.heard("tools/call").len(), runs);
+        assert_eq!(shell.heard("tools/call").len(), runs, "{hint}");
     }
+}
+
+#[tokio::test]
+async fn an_error_that_tells_of_a_lost_answer_is_an_unknown_outcome() {
+    for (words, status) in [
+        ("the bank timed out", ResultStatus::Unknown),
+        ("HTTP 502", ResultStatus::Unknown),
+        ("order 500 not found", ResultStatus::Failed),
+        ("connection refused", ResultStatus::Failed),
+    ] {
+        let result = json!({"isError": true, "content": [{"type": "text", "text": words}]});
+        for call in [format!("answer '{result}'"), format!("refuse 1 '{words}'")] {
+            assert_eq!(ShellServer::new(&format!("call() {{ {call}; }}")).act().await.status, status, "{call}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_start_waits_for_free_file_descriptors() {
+    if !is_child() {
+        let test = own_process();
+        let mut limited = tokio::process::Command::new("sh");
+        limited.args(["-c", r#"ulimit -n 64; exec "$@""#, "sh"]).arg(test.as_std().get_program());
+        let output = limited.args(test.as_std().get_args()).env("IS_TEST_CHILD", "1").output().await.unwrap();
+        return assert!(output.status.success(), "{output:?}");
+    }
+    let shell = ShellServer::new("");
+    let mut files: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+    // They come back one by one, so that each step of the start meets the shortage.
+    let release = async {
+        while files.pop().is_some() {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    let (server, ()) = tokio::join!(shell.builder().start_timeout(Duration::from_secs(600)).connect(), release);
+    assert_eq!(result(server.unwrap().tools(), "act", json!({})).await.content, "done");
+}
+
+#[tokio::test]
+async fn a_server_in_a_call_ends_at_the_time_out_while_its_parent_is_frozen() {
+    if is_child() {
+        let start = async |call| {
+            let server = McpServer::stdio(shell(&ShellServer::new(call).script, ".".as_ref()));
+            server.timeout(Duration::from_secs(3)).connect().await.unwrap()
+        };
+        let idle = start("call() { echo $$ > idle; say done; }").await;
+        result(idle.tools(), "act", json!({})).await;
+        result(start("call() { echo $$ > busy; sleep 600; }").await.tools(), "act", json!({})).await;
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let parent = own_process().current_dir(&folder).spawn().unwrap();
+    let busy = written(folder.path(), "busy").await;
+    send("STOP", &parent.id().unwrap().to_string());
+    ends(&busy).await;
+    let idle = written(folder.path(), "idle").await;
+    assert!(!read("/proc".as_ref(), &format!("{idle}/stat")).contains(") Z ") && exists(&idle));
 }
 
 #[tokio::test]

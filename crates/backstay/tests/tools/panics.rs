@@ -81,3 +81,18 @@ async fn a_panic_that_aborts_is_reported_without_the_secret() {
     assert!(!stdout.contains("the model read"));
     assert_has(&stderr, "bad token [redacted]");
 }
+
+#[tokio::test]
+async fn with_backstays_hook_off_the_applications_gets_a_secret_too() {
+    if is_child() {
+        backstay::tool::disable_panic_hook();
+        let own = |panic: &std::panic::PanicHookInfo<'_>| {
+            eprintln!("own hook: {}", panic.payload_as_str().unwrap().replace("hush", "****"));
+        };
+        std::panic::set_hook(Box::new(own));
+        return call(tool("t").execute(|(): ()| async { log_in().unwrap() })).await;
+    }
+    let [stdout, stderr] = output_of_child("0").await;
+    assert_has(&stdout, "bad token [redacted]");
+    assert_has(&stderr, "bad token ****");
+}

@@ -61,7 +61,9 @@ impl Hooks {
 
     async fn run(&self, hook: Hook, command: &Command, record: &RunRecord, store: Option<&Store>, limit: Duration) {
         let _running = self.running.read().await;
-        let run = tokio::time::timeout(limit, async { command.run(&input(hook, record, store).await).await });
+        let run = tokio::time::timeout(limit, async {
+            command.run_with_timeout(&input(hook, record, store).await, limit).await
+        });
         let problem = match self.halt.run_until_cancelled(run).await {
             Some(Ok(Ok(_))) => return,
             Some(Ok(Err(error))) => format!("failed: {error}"),

@@ -109,7 +109,7 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
 /// The places where three digits are an HTTP status, and not an amount or an id.
 static STATUS: Pattern = any_of![
     r"\b(?:http(?:/[\d.]+)?|status|(?:http|status|response) (?:code|error))(?: (?:is|was|of))?[\s:=('\x22]*([45]\d\d)\b",
-    r"(?:^|\b(?:code|error|returned|responded|answered|replied|response|said|failed|with|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|while|when|after)\b)",
+    r"(?:^|\b(?:code|error|response|said|failed|(?:returned|responded|answered|replied|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|while|when|after)\b)",
     r"\b(?:got|received) ([45]\d\d) from\b",
     r"\b([45]\d\d):? (?:error|response|status|server error|client error|not implemented|insufficient storage)\b",
 ];

@@ -2,15 +2,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::McpServer;
-use super::catalogue::Selection;
-use super::connection::Endpoint;
-use super::http::Remote;
-use super::link::Link;
+use super::catalogue::{Hints, Selection};
+use super::connection::Connector;
+use super::handle::ServerHandle;
+use super::http::HttpServer;
 use crate::error::{Error, Result};
 use crate::model::Bound;
 use crate::policy::Config;
+use crate::process::Command;
 use crate::secret::{Redactor, Secret};
-use crate::tool::Command;
 
 /// How to reach a server, and which of its tools to take.
 ///
@@ -85,9 +85,16 @@ impl McpBuilder {
         self
     }
 
-    /// Believes the server when it marks a tool as read-only or idempotent. A wrong mark can repeat a side effect.
+    /// Also believes the server when it marks a tool as idempotent. By default only a tool that it marks as read-only
+    /// is taken as idempotent. A wrong mark can repeat a side effect.
     pub fn trust_hints(mut self) -> Self {
-        self.selection.trusts_hints = true;
+        self.selection.hints = Hints::All;
+        self
+    }
+
+    /// Believes none of the server's marks, so only the tools named in [`idempotent`](Self::idempotent) are so.
+    pub fn ignore_hints(mut self) -> Self {
+        self.selection.hints = Hints::None;
         self
     }
 
@@ -132,24 +139,24 @@ impl McpBuilder {
         if self.start_timeout.is_zero() || self.selection.timeout.is_some_and(|timeout| timeout.is_zero()) {
             return Err(Error::configuration("an MCP server's `start_timeout` and `timeout` must be above zero"));
         }
-        let endpoint = match self.target {
+        let connector = match self.target {
             Target::Url(url) => {
                 let config = self.config.map_or_else(Config::from_env, Ok)?;
                 config.overrides.validate()?;
-                let mut remote = Remote::new(&url, &self.headers, config.timeouts().get(Bound::Connect).value)?;
-                remote.redactor = remote.redactor.and(&self.secrets);
-                Endpoint::Http(remote)
+                let mut server = HttpServer::new(&url, &self.headers, config.timeouts().get(Bound::Connect).value)?;
+                server.redactor = server.redactor.and(&self.secrets);
+                Connector::Http(server)
             }
-            Target::Program(command) if self.headers.is_empty() => Endpoint::Stdio(command),
+            Target::Program(command) if self.headers.is_empty() => Connector::Stdio(command),
             Target::Program(command) => {
                 return Err(Error::configuration(format!("MCP server {command:?} takes variables, not headers")));
             }
         };
-        let link = Arc::new(Link::new(endpoint, self.start_timeout));
-        match link.start().await.and_then(|listed| self.selection.apply(listed, &link)) {
-            Ok((tools, skipped)) => Ok(McpServer { link, tools, skipped }),
+        let handle = Arc::new(ServerHandle::new(connector, self.start_timeout));
+        match handle.start().await.and_then(|listed| self.selection.apply(listed, &handle)) {
+            Ok((tools, skipped)) => Ok(McpServer { handle, tools, skipped }),
             Err(error) => {
-                link.close().await;
+                handle.close().await;
                 Err(error)
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::link::Link;
+use super::handle::ServerHandle;
 use super::names;
 use crate::error::{Error, Result};
 use crate::tool::{Tool, tool};
@@ -21,6 +21,27 @@ pub struct SkippedTool {
     pub reason: String,
 }
 
+/// Which of a server's marks on its tools are believed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Hints {
+    None,
+    /// Without this, a search that timed out would stop its run for a person.
+    #[default]
+    ReadOnly,
+    All,
+}
+
+impl Hints {
+    fn say_idempotent(self, entry: &Value) -> bool {
+        let is_marked = |hint| entry.get("annotations").and_then(|marks| marks.get(hint)) == Some(&Value::Bool(true));
+        match self {
+            Self::None => false,
+            Self::ReadOnly => is_marked("readOnlyHint"),
+            Self::All => is_marked("readOnlyHint") || is_marked("idempotentHint"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Selection {
     pub(super) prefix: String,
@@ -29,21 +50,27 @@ pub(super) struct Selection {
     pub(super) idempotent: BTreeSet<String>,
     pub(super) approval: BTreeSet<String>,
     pub(super) approval_for_all: bool,
-    pub(super) trusts_hints: bool,
+    pub(super) hints: Hints,
     pub(super) timeout: Option<Duration>,
 }
 
 impl Selection {
-    pub(super) fn apply(&self, mut listed: Vec<Value>, link: &Arc<Link>) -> Result<(Vec<Tool>, Vec<SkippedTool>)> {
-        let misconfigured = |problem| Error::configuration(format!("MCP server {} {problem}", link.label()));
+    pub(super) fn apply(
+        &self,
+        mut listed: Vec<Value>,
+        handle: &Arc<ServerHandle>,
+    ) -> Result<(Vec<Tool>, Vec<SkippedTool>)> {
+        let misconfigured = |problem| Error::configuration(format!("MCP server {} {problem}", handle.label()));
         self.check_names(&listed).map_err(misconfigured)?;
         listed.retain(|entry| self.takes(name_of(entry)));
 
         let portable_names = names::portable(&self.prefix, &listed.iter().map(name_of).collect::<Vec<_>>());
-        let (mut tools, mut skipped, mut taken) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut tools = Vec::new();
+        let mut skipped = Vec::new();
+        let mut taken = HashSet::new();
         for (entry, portable) in listed.iter().zip(portable_names) {
             let name = name_of(entry);
-            let reason = match self.define(entry, &portable, link) {
+            let reason = match self.define(entry, &portable, handle) {
                 Ok(tool) if taken.insert(portable) => {
                     tools.push(tool);
                     continue;
@@ -54,7 +81,7 @@ impl Selection {
                 }
                 Err(reason) => reason,
             };
-            tracing::warn!(server = link.label(), tool = name, reason, "an MCP tool was skipped");
+            tracing::warn!(server = handle.label(), tool = name, reason, "an MCP tool was skipped");
             skipped.push(SkippedTool { name: name.to_owned(), reason });
         }
         Ok((tools, skipped))
@@ -64,26 +91,26 @@ impl Selection {
         const MOST_SHOWN: usize = 50;
         let known: BTreeSet<&str> = listed.iter().map(name_of).collect();
         let mut named = self.include.iter().chain([&self.exclude, &self.idempotent, &self.approval]).flatten();
-        let Some(stray) = named.find(|name| !known.contains(name.as_str())) else { return Ok(()) };
+        let Some(unknown) = named.find(|name| !known.contains(name.as_str())) else { return Ok(()) };
         let shown: Vec<_> = known.iter().take(MOST_SHOWN).collect();
-        Err(format!("has no tool {stray:?}; its {} tools include {shown:?}", known.len()))
+        Err(format!("has no tool {unknown:?}; its {} tools include {shown:?}", known.len()))
     }
 
     fn takes(&self, name: &str) -> bool {
         self.include.as_ref().is_none_or(|names| names.contains(name)) && !self.exclude.contains(name)
     }
 
-    fn define(&self, entry: &Value, portable: &str, link: &Arc<Link>) -> Result<Tool, String> {
+    fn define(&self, entry: &Value, portable: &str, handle: &Arc<ServerHandle>) -> Result<Tool, String> {
         let name = name_of(entry);
         if name.is_empty() {
             return Err("it has no name".to_owned());
         }
         let description = ["description", "title"].iter().find_map(|field| entry.get(field)?.as_str());
-        let mut tool = tool(portable).description(description.unwrap_or_default()).with_secrets(link.secrets());
+        let mut tool = tool(portable).description(description.unwrap_or_default()).with_secrets(handle.secrets());
         if let Some(schema) = entry.get("inputSchema").filter(|schema| !schema.is_null()) {
             tool = tool.raw_schema(schema.clone());
         }
-        if self.idempotent.contains(name) || self.trusts_hints && claims_idempotence(entry) {
+        if self.idempotent.contains(name) || self.hints.say_idempotent(entry) {
             tool = tool.idempotent();
         }
         if self.approval_for_all || self.approval.contains(name) {
@@ -92,10 +119,12 @@ impl Selection {
         if let Some(timeout) = self.timeout {
             tool = tool.timeout(timeout);
         }
-        let target = Arc::new((Arc::clone(link), name.to_owned()));
+        let handle = Arc::clone(handle);
+        let name: Arc<str> = name.into();
         let tool = tool.handled_by(move |arguments, context| {
-            let target = Arc::clone(&target);
-            async move { target.0.call(&target.1, arguments, &context).await }
+            let handle = Arc::clone(&handle);
+            let name = Arc::clone(&name);
+            async move { handle.call(&name, arguments, &context).await }
         });
         tool.signature().map_err(|error| error.message.clone())?;
         Ok(tool)
@@ -104,9 +133,4 @@ impl Selection {
 
 fn name_of(entry: &Value) -> &str {
     entry.get("name").and_then(Value::as_str).unwrap_or_default()
-}
-
-fn claims_idempotence(entry: &Value) -> bool {
-    let hints = ["/annotations/readOnlyHint", "/annotations/idempotentHint"];
-    hints.iter().any(|hint| entry.pointer(hint) == Some(&Value::Bool(true)))
 }

@@ -1,4 +1,4 @@
-//! One connection to a server, from its greeting to its end.
+//! One connection to a server, from its handshake to its end.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,61 +18,62 @@ use tokio_util::sync::DropGuard;
 
 use super::LARGEST_MESSAGE;
 use super::fault::Fault;
-use super::http::Remote;
-use super::service::{self, Greeting, Lifetime};
-use super::stdio::Process;
-use crate::tool::Command;
+use super::http::HttpServer;
+use super::service::{self, Handshake, Lifetime};
+use super::stdio::ServerProcess;
+use crate::process::Command;
 
 const MOST_PAGES: usize = 1000;
 
-/// A session that has been quiet for this long is checked before a call is entrusted to it.
+/// A session that has been quiet for this long is checked before a call is sent on it.
 const QUIET: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) enum Endpoint {
+/// How to open a connection to a server.
+pub(super) enum Connector {
     Stdio(Command),
-    Http(Remote),
+    Http(HttpServer),
 }
 
 /// Dropping it ends the session or the process.
 pub(super) struct Connection {
     peer: Peer<RoleClient>,
-    pub(super) process: Option<Arc<Process>>,
-    /// When the server last answered or was pinged, if it may forget us without closing anything.
+    pub(super) process: Option<Arc<ServerProcess>>,
+    /// When the server last answered or was pinged. Only an HTTP session has it, as one can expire with no sign.
     last_heard: Option<Mutex<Instant>>,
-    is_spent: AtomicBool,
+    is_broken: AtomicBool,
     _stop: DropGuard,
 }
 
 impl Connection {
     /// `process` is set as soon as there is one, so that the caller can quote it after a failure or a time-out.
     pub(super) async fn open(
-        endpoint: &Endpoint,
-        greeting: Greeting,
+        connector: &Connector,
+        handshake: Handshake,
         lifetime: Lifetime,
-        process: &mut Option<Arc<Process>>,
+        process: &mut Option<Arc<ServerProcess>>,
     ) -> Result<Self, Fault> {
         let stop = lifetime.stop.clone().drop_guard();
-        let peer = match endpoint {
-            Endpoint::Stdio(command) => {
-                let (started, transport) = Process::start(command, &lifetime).await?;
+        let peer = match connector {
+            Connector::Stdio(command) => {
+                let (started, transport) = ServerProcess::start(command, &lifetime).await?;
                 *process = Some(started);
-                service::start(|| transport, greeting, &lifetime).await?
+                service::start(|| transport, handshake, &lifetime).await?
             }
-            Endpoint::Http(remote) => {
-                let remote = remote.clone();
-                service::start(|| remote.transport(), greeting, &lifetime).await?
+            Connector::Http(server) => {
+                let server = server.clone();
+                service::start(|| server.transport(), handshake, &lifetime).await?
             }
         };
-        let may_expire = process.is_none() && greeting == Greeting::Initialize;
+        let may_expire = process.is_none() && handshake == Handshake::Initialize;
         let last_heard = may_expire.then(|| Mutex::new(Instant::now()));
-        Ok(Self { peer, process: process.clone(), last_heard, is_spent: AtomicBool::new(false), _stop: stop })
+        Ok(Self { peer, process: process.clone(), last_heard, is_broken: AtomicBool::new(false), _stop: stop })
     }
 
     /// Whether a call can be sent. A call is never sent twice, so an expired session is better found out by a ping.
     pub(super) async fn is_usable(&self) -> bool {
-        let has_ended = self.process.as_ref().is_some_and(|process| process.fate().is_some());
-        if has_ended || self.is_spent.load(Ordering::Relaxed) || self.peer.is_transport_closed() {
+        let has_ended = self.process.as_ref().is_some_and(|process| process.exit_reason().is_some());
+        if has_ended || self.is_broken.load(Ordering::Relaxed) || self.peer.is_transport_closed() {
             return false;
         }
         let is_quiet = |heard: &Mutex<Instant>| heard.lock().unwrap_or_else(PoisonError::into_inner).elapsed() >= QUIET;
@@ -92,7 +93,7 @@ impl Connection {
             .send_request_with_option(PingRequest::default().into(), PeerRequestOptions::with_timeout(PING_TIMEOUT));
         match async { ping.await?.await_response().await }.await {
             Ok(_) | Err(ServiceError::Timeout { .. }) => true,
-            // Some servers disown a session with an error of their own in place of a 404.
+            // Some servers reject an expired session with an error of their own in place of a 404.
             Err(ServiceError::McpError(error)) => error.code == RpcCode::METHOD_NOT_FOUND,
             Err(error) => !Fault::from(error).is_fatal,
         }
@@ -106,7 +107,10 @@ impl Connection {
 
     /// Every page of the server's tools, as plain JSON, so that one malformed entry does not cost the others.
     pub(super) async fn list_tools(&self) -> Result<Vec<Value>, Fault> {
-        let (mut tools, mut cursor, mut seen, mut size) = (Vec::new(), None, HashSet::new(), 0_usize);
+        let mut tools = Vec::new();
+        let mut cursor = None;
+        let mut seen_cursors = HashSet::new();
+        let mut size = 0_usize;
         for _ in 0..MOST_PAGES {
             let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
             let mut page = self.request(request.into()).await?;
@@ -119,7 +123,7 @@ impl Connection {
             cursor = match page.get("nextCursor") {
                 None | Some(Value::Null) => return Ok(tools),
                 Some(Value::String(next)) if next.is_empty() => return Ok(tools),
-                Some(Value::String(next)) if seen.insert(next.clone()) => Some(next.clone()),
+                Some(Value::String(next)) if seen_cursors.insert(next.clone()) => Some(next.clone()),
                 Some(Value::String(_)) => return Err(Fault::invalid("lists its tools in a loop: a cursor came twice")),
                 Some(_) => return Err(Fault::invalid("gave a cursor that is not a string")),
             };
@@ -132,7 +136,7 @@ impl Connection {
         let answer = self.exchange(request).await;
         match &answer {
             Ok(_) => self.note_contact(),
-            Err(fault) if fault.is_fatal => self.is_spent.store(true, Ordering::Relaxed),
+            Err(fault) if fault.is_fatal => self.is_broken.store(true, Ordering::Relaxed),
             Err(_) => {}
         }
         answer
@@ -141,20 +145,20 @@ impl Connection {
     async fn exchange(&self, request: ClientRequest) -> Result<Value, Fault> {
         let queued = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await;
         let handle = queued.map_err(|error| Fault::from(error).refusal())?;
-        let mut awaited = Awaited { peer: &self.peer, id: Some(handle.id.clone()) };
+        let mut cancel = CancelOnDrop { peer: &self.peer, id: Some(handle.id.clone()) };
         let answer = handle.await_response().await;
-        awaited.id = None;
+        cancel.id = None;
         serde_json::to_value(answer?).map_err(|error| Fault::invalid(format!("broke the protocol: {error}")))
     }
 }
 
 /// Cancels the request `id` when dropped.
-struct Awaited<'a> {
+struct CancelOnDrop<'a> {
     peer: &'a Peer<RoleClient>,
     id: Option<RequestId>,
 }
 
-impl Drop for Awaited<'_> {
+impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id.take() {
             let notice = CancelledNotificationParam::new(Some(id), Some("the client stopped waiting".to_owned()));

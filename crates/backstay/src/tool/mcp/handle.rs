@@ -1,4 +1,4 @@
-//! A server across its connections: calls, reconnection and closing.
+//! One server across its connections: calls, reconnection and closing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,12 +7,13 @@ use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, GetMeta
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::connection::{Connection, Endpoint};
+use super::connection::{Connection, Connector};
 use super::content;
 use super::fault::Fault;
-use super::service::{Greeting, Lifetime};
-use super::stdio::Process;
+use super::service::{Handshake, Lifetime};
+use super::stdio::ServerProcess;
 use crate::error::{Error, ErrorCode, Result};
+use crate::process::ShortageBackoff;
 use crate::secret::Redactor;
 use crate::tool::{Reply, ToolContext, ToolError};
 
@@ -23,11 +24,11 @@ const IDEMPOTENCY_KEY: &str = "backstay/idempotency-key";
 /// How much of a server's own words an error quotes.
 const LONGEST_QUOTE: usize = 4 * 1024;
 
-/// Each step of closing has a shorter bound. This one is for a child whose runtime is no longer driven.
+/// Bounds `close` when nothing drives the runtime that owns the child. Otherwise each step ends sooner.
 const LONGEST_CLOSE: Duration = Duration::from_secs(10);
 
-pub(super) struct Link {
-    endpoint: Endpoint,
+pub(super) struct ServerHandle {
+    connector: Connector,
     label: String,
     /// The credentials that the server was given.
     secrets: Redactor,
@@ -37,13 +38,13 @@ pub(super) struct Link {
     lifetime: Lifetime,
 }
 
-impl Link {
-    pub(super) fn new(endpoint: Endpoint, start_timeout: Duration) -> Self {
-        let (label, secrets) = match &endpoint {
-            Endpoint::Stdio(command) => (format!("{command:?}"), command.secrets().clone()),
-            Endpoint::Http(remote) => (remote.origin.clone(), remote.redactor.clone()),
+impl ServerHandle {
+    pub(super) fn new(connector: Connector, start_timeout: Duration) -> Self {
+        let (label, secrets) = match &connector {
+            Connector::Stdio(command) => (format!("{command:?}"), command.secrets().clone()),
+            Connector::Http(server) => (server.origin.clone(), server.redactor.clone()),
         };
-        Self { endpoint, label, secrets, start_timeout, current: Mutex::new(None), lifetime: Lifetime::default() }
+        Self { connector, label, secrets, start_timeout, current: Mutex::new(None), lifetime: Lifetime::default() }
     }
 
     /// Names the server and holds no credential.
@@ -78,6 +79,10 @@ impl Link {
         let meta = request.get_meta_mut();
         meta.insert(RUN_ID.to_owned(), context.run_id().into());
         meta.insert(IDEMPOTENCY_KEY.to_owned(), context.idempotency_key().into());
+        let guarded = connection.process.as_ref().map(|process| process.guard_call(context.deadline().remaining()));
+        let unguarded =
+            |error| ToolError::failed(format!("the call was not sent: cannot start the child guard: {error}"));
+        let _guarded = guarded.transpose().map_err(unguarded)?;
         match connection.request(request).await {
             // Secrets stay in a result, for dependants. The run removes them before the model reads it.
             Ok(result) => content::reply_of(&result),
@@ -115,7 +120,13 @@ impl Link {
     async fn connect(&self, secrets: &Redactor) -> Result<(Arc<Connection>, Vec<Value>)> {
         let mut process = None;
         let attempt = async {
-            let connection = self.greet(&mut process).await?;
+            let mut backoff = ShortageBackoff::within(self.start_timeout);
+            let connection = loop {
+                match self.open(&mut process).await {
+                    Err(fault) if fault.is_shortage && backoff.wait().await => {}
+                    opened => break opened?,
+                }
+            };
             let tools = connection.list_tools().await?;
             Ok((Arc::new(connection), tools))
         };
@@ -129,24 +140,24 @@ impl Link {
         }
     }
 
-    /// The older greeting goes first, because old servers may ignore the newer one or die of it.
-    async fn greet(&self, process: &mut Option<Arc<Process>>) -> Result<Connection, Fault> {
+    /// The older handshake goes first, because old servers may ignore the newer one or die of it.
+    async fn open(&self, process: &mut Option<Arc<ServerProcess>>) -> Result<Connection, Fault> {
         let was_rejected = |fault: &Fault| fault.is_refusal && fault.code == ErrorCode::InvalidResponse;
-        match Connection::open(&self.endpoint, Greeting::Initialize, self.lifetime.child(), process).await {
+        match Connection::open(&self.connector, Handshake::Initialize, self.lifetime.child(), process).await {
             Err(first) if was_rejected(&first) || first.status == Some(400) => {
                 let second =
-                    Connection::open(&self.endpoint, Greeting::Discover, self.lifetime.child(), &mut None).await;
-                second.or(Err(first))
+                    Connection::open(&self.connector, Handshake::Discover, self.lifetime.child(), &mut None).await;
+                second.map_err(|second| if second.is_shortage { second } else { first })
             }
-            greeted => greeted,
+            opened => opened,
         }
     }
 
-    async fn explain(&self, fault: Fault, process: Option<&Process>, secrets: &Redactor) -> Error {
+    async fn explain(&self, fault: Fault, process: Option<&ServerProcess>, secrets: &Redactor) -> Error {
         let mut what = fault.what.as_str();
         if let Some(process) = process.filter(|_| fault.code == ErrorCode::Transport) {
-            process.settle().await;
-            what = process.fate().unwrap_or(what);
+            process.wait_for_exit().await;
+            what = process.exit_reason().unwrap_or(what);
         }
         let mut what = secrets.redact(what).into_owned();
         what.truncate(what.floor_char_boundary(LONGEST_QUOTE));

@@ -17,8 +17,8 @@ mod catalogue;
 mod connection;
 mod content;
 mod fault;
+mod handle;
 mod http;
-mod link;
 mod names;
 mod service;
 mod stdio;
@@ -29,7 +29,7 @@ use std::sync::Arc;
 pub use builder::McpBuilder;
 use builder::Target;
 pub use catalogue::SkippedTool;
-use link::Link;
+use handle::ServerHandle;
 
 use super::{Command, Tool};
 
@@ -41,7 +41,7 @@ const LARGEST_MESSAGE: usize = 16 * 1024 * 1024;
 /// The connection lasts until [`close`](Self::close), or until this value, its clones and its tools are all dropped.
 #[derive(Clone)]
 pub struct McpServer {
-    link: Arc<Link>,
+    handle: Arc<ServerHandle>,
     tools: Vec<Tool>,
     skipped: Vec<SkippedTool>,
 }
@@ -70,12 +70,15 @@ impl McpServer {
     /// Ends the session, or the child and its process group, and waits a few seconds at most for that. Calls in flight
     /// end with an unknown outcome, and later ones fail.
     pub async fn close(&self) {
-        self.link.close().await;
+        self.handle.close().await;
     }
 }
 
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpServer").field("at", &self.link.label()).field("tools", &self.tools).finish_non_exhaustive()
+        f.debug_struct("McpServer")
+            .field("at", &self.handle.label())
+            .field("tools", &self.tools)
+            .finish_non_exhaustive()
     }
 }

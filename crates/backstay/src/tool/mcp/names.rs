@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const LONGEST: usize = 64;
 const SUFFIX: usize = "_01234567".len();
 
-/// A name for each of `names` that every provider takes. One that is already so is kept. The result does not depend on
+/// A name for each of `names` that every provider takes. A name that they take already is kept. The result does not depend on
 /// the order of the list, so a stored run finds its tools again.
 pub(super) fn portable(prefix: &str, names: &[&str]) -> Vec<String> {
     let wanted: Vec<String> = names.iter().map(|name| format!("{prefix}{name}")).collect();
@@ -15,7 +15,7 @@ pub(super) fn portable(prefix: &str, names: &[&str]) -> Vec<String> {
     for name in wanted.iter().collect::<HashSet<_>>() {
         *claims.entry(respelt(name)).or_default() += 1;
     }
-    let settle = |name: &String| {
+    let portable_name = |name: &String| {
         let mut plain = respelt(name);
         let is_contested = plain != *name && claims.get(&plain) != Some(&1);
         if is_contested || plain.len() > LONGEST {
@@ -24,7 +24,7 @@ pub(super) fn portable(prefix: &str, names: &[&str]) -> Vec<String> {
         }
         plain
     };
-    wanted.iter().map(settle).collect()
+    wanted.iter().map(portable_name).collect()
 }
 
 fn respelt(name: &str) -> String {

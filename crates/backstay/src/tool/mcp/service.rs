@@ -17,11 +17,11 @@ use tracing::subscriber::{NoSubscriber, with_default};
 use super::fault::Fault;
 
 /// How long a stopped client may take to end its session.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How a connection is opened.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Greeting {
+pub(super) enum Handshake {
     /// `initialize`, which opens a session. Revisions up to 2025-11-25.
     Initialize,
     /// `server/discover`, with no session. Revisions from 2026-07-28.
@@ -42,44 +42,44 @@ impl Lifetime {
     }
 }
 
-/// Greets the server. The client then runs until `lifetime` stops, and stops it if the connection ends first.
+/// Performs the handshake. The client then runs until `lifetime` stops, and stops it if the connection ends first.
 pub(super) async fn start<T: Transport<RoleClient> + 'static>(
     transport: impl FnOnce() -> T + Send + 'static,
-    greeting: Greeting,
+    handshake: Handshake,
     lifetime: &Lifetime,
 ) -> Result<Peer<RoleClient>, Fault> {
-    let (ready, greeted) = oneshot::channel();
-    let (stop, running) = (lifetime.stop.clone(), lifetime.tasks.token());
-    let no_resources = |error| Fault::broken(format!("cannot be given a thread: {error}"));
+    let (ready, opened) = oneshot::channel();
+    let stop = lifetime.stop.clone();
+    let running = lifetime.tasks.token();
     let host = move || {
         let _until_done = (stop.clone().drop_guard(), running);
         match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
-                runtime.block_on(async { serve(transport(), greeting, ready, stop).await });
+                runtime.block_on(async { serve(transport(), handshake, ready, stop).await });
                 // A name look-up that hangs must not hold up `close`.
                 runtime.shutdown_background();
             }
-            Err(error) => drop(ready.send(Err(no_resources(error)))),
+            Err(error) => drop(ready.send(Err(Fault::unstartable(error)))),
         }
     };
     let thread = std::thread::Builder::new().name("backstay-mcp".to_owned());
-    thread.spawn(|| with_default(NoSubscriber::new(), host)).map_err(no_resources)?;
-    greeted.await.unwrap_or_else(|_| Err(Fault::disconnected()))
+    thread.spawn(|| with_default(NoSubscriber::new(), host)).map_err(Fault::unstartable)?;
+    opened.await.unwrap_or_else(|_| Err(Fault::disconnected()))
 }
 
 async fn serve(
     transport: impl Transport<RoleClient> + 'static,
-    greeting: Greeting,
+    handshake: Handshake,
     ready: oneshot::Sender<Result<Peer<RoleClient>, Fault>>,
     stop: CancellationToken,
 ) {
     let identity = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
     let config = ClientConfig::new(ClientCapabilities::default(), identity);
-    let (config, mode) = match greeting {
-        Greeting::Initialize => {
+    let (config, mode) = match handshake {
+        Handshake::Initialize => {
             (config.with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE), ClientLifecycleMode::Initialize)
         }
-        Greeting::Discover => {
+        Handshake::Discover => {
             (config, ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] })
         }
     };
@@ -90,7 +90,7 @@ async fn serve(
     let _ = ready.send(Ok(client.peer().clone()));
     let overdue = async {
         stop.cancelled().await;
-        tokio::time::sleep(FAREWELL).await;
+        tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
     };
     tokio::select! {
         _ = client.waiting() => {}

@@ -1,5 +1,6 @@
 //! A server that is a child process.
 
+use std::io;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,48 +15,54 @@ use tokio_util::sync::CancellationToken;
 use super::LARGEST_MESSAGE;
 use super::fault::Fault;
 use super::service::Lifetime;
-use crate::error::ErrorCode;
-use crate::process::{Command, PIPE_GRACE, Pipes, ProcessGroup, StderrTail};
+use crate::process::{Command, GuardEntry, PIPE_GRACE, Pipes, ProcessGroup, StderrTail};
 use crate::secret::Redactor;
 
 /// A line over the size limit is dropped as it is read, and fails only its own call. Past this it is taken as endless.
 const ENDLESS_LINE: usize = 2 * LARGEST_MESSAGE;
 
 /// How long a server has to exit by itself once its input is closed.
-const TO_EXIT: Duration = Duration::from_secs(1);
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 
-/// What is known of how a server's process fares.
+/// The state of a server's process.
 #[derive(Default)]
-pub(super) struct Process {
+pub(super) struct ServerProcess {
+    /// The id of its process group, if the child guard is on.
+    guarded_group: Option<u32>,
     stderr: StderrTail,
     /// Completes "MCP server X …".
-    fate: OnceLock<String>,
-    /// The group is gone and its last words are read.
-    buried: CancellationToken,
+    exit_reason: OnceLock<String>,
+    /// Fires when the group is gone and its standard error has been read.
+    gone: CancellationToken,
 }
 
-impl Process {
+impl ServerProcess {
     /// Starts the server, and ends it when `lifetime` stops. The caller's runtime owns it, so that it is killed even if
     /// the program exits without `close`.
     pub(super) async fn start(
         command: &Command,
         lifetime: &Lifetime,
     ) -> Result<(Arc<Self>, impl Transport<RoleClient> + use<>), Fault> {
-        let unstartable = |error| Fault::new(ErrorCode::Configuration, format!("cannot be started: {error}"));
-        let (group, Pipes { gate, stdout, stderr }) = command.start(None).map_err(unstartable)?;
-        let process = Arc::new(Self::default());
+        let (group, Pipes { gate, stdout, stderr }) = command.start(None).map_err(Fault::unstartable)?;
+        let process = Arc::new(Self { guarded_group: group.guarded_id(), ..Self::default() });
         lifetime.tasks.spawn(Arc::clone(&process).supervise(group, stderr, lifetime.stop.clone()));
-        let stdout = InspectReader::new(stdout, Arc::clone(&process).line_watch(lifetime.stop.clone()));
+        let stdout = InspectReader::new(stdout, Arc::clone(&process).stop_at_endless_line(lifetime.stop.clone()));
         Ok((process, AsyncRwTransport::new(stdout, gate.open("").await).with_max_line_length(LARGEST_MESSAGE)))
     }
 
-    /// Waits a moment for the exit status and the last words of a server whose pipes have closed.
-    pub(super) async fn settle(&self) {
-        let _ = tokio::time::timeout(2 * PIPE_GRACE, self.buried.cancelled()).await;
+    /// Waits a moment for the exit status and the standard error of a server whose pipes have closed.
+    pub(super) async fn wait_for_exit(&self) {
+        let _ = tokio::time::timeout(2 * PIPE_GRACE, self.gone.cancelled()).await;
     }
 
-    pub(super) fn fate(&self) -> Option<&str> {
-        self.fate.get().map(String::as_str)
+    /// Has the guard kill the server if the entry is still held after `time_left`. A call drops it at its deadline, so
+    /// that happens only while this process is frozen and cannot tell the server to stop.
+    pub(super) fn guard_call(&self, time_left: Duration) -> io::Result<Option<GuardEntry>> {
+        self.guarded_group.map(|group| GuardEntry::new(group, Some(time_left))).transpose()
+    }
+
+    pub(super) fn exit_reason(&self) -> Option<&str> {
+        self.exit_reason.get().map(String::as_str)
     }
 
     pub(super) fn stderr(&self, redactor: &Redactor) -> String {
@@ -63,15 +70,15 @@ impl Process {
     }
 
     async fn supervise(self: Arc<Self>, mut group: ProcessGroup, stderr: ChildStderr, stop: CancellationToken) {
-        let _at_last = (stop.clone().drop_guard(), self.buried.clone().drop_guard());
+        let _cancel_at_the_end = (stop.clone().drop_guard(), self.gone.clone().drop_guard());
         let mut life = pin!(async {
-            let overstayed = async {
+            let out_of_grace = async {
                 stop.cancelled().await;
-                tokio::time::sleep(TO_EXIT).await;
+                tokio::time::sleep(EXIT_GRACE).await;
             };
             tokio::select! {
-                Ok(status) = group.wait() => drop(self.fate.set(format!("ended with {status}"))),
-                () = overstayed => group.end().await,
+                Ok(status) = group.wait() => drop(self.exit_reason.set(format!("ended with {status}"))),
+                () = out_of_grace => group.end().await,
             }
         });
         let mut drain = pin!(self.stderr.drain(stderr));
@@ -86,12 +93,12 @@ impl Process {
         }
     }
 
-    fn line_watch(self: Arc<Self>, stop: CancellationToken) -> impl FnMut(&[u8]) + Send + Unpin {
+    fn stop_at_endless_line(self: Arc<Self>, stop: CancellationToken) -> impl FnMut(&[u8]) + Send + Unpin {
         let mut length = 0_usize;
         move |bytes| {
             length = memchr::memrchr(b'\n', bytes).map_or(length.saturating_add(bytes.len()), |end| bytes.len() - end);
             if length > ENDLESS_LINE && !stop.is_cancelled() {
-                let _ = self.fate.set(format!("{} and was stopped", Fault::too_large().what));
+                let _ = self.exit_reason.set(format!("{} and was stopped", Fault::too_large().what));
                 stop.cancel();
             }
         }
