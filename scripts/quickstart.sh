@@ -32,7 +32,7 @@ hosted() { # VARIABLE PROVIDER MODEL
 }
 
 [[ $* != --scripted ]] || scripted "--scripted is given"
-hosted OPENAI_API_KEY openai gpt-5-mini
+hosted OPENAI_API_KEY openai gpt-6-luna
 hosted ANTHROPIC_API_KEY anthropic claude-haiku-4-5
 hosted GOOGLE_API_KEY google gemini-flash-latest
 

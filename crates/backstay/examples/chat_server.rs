@@ -36,7 +36,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build()?;
     let store = Store::open(".backstay/chat.db").await?;
     let agent = client
-        .agent("gpt-5-mini")
+        .agent("gpt-6-luna")
         .name("assistant")
         .instructions("Answer briefly.")
         .tool(tool("time_in").description("The time now in a time zone").idempotent().try_execute(time_in))

@@ -15,7 +15,7 @@
 //!     .description("Look an order up")
 //!     .idempotent()
 //!     .execute(|order: Order| async move { format!("Order {} left Rotterdam today.", order.id) });
-//! let agent = openai::Client::from_env()?.agent("gpt-5-mini").tool(find_order).build()?;
+//! let agent = openai::Client::from_env()?.agent("gpt-6-luna").tool(find_order).build()?;
 //! println!("{}", agent.prompt("Where is order 7?").await?);
 //! # Ok(()) }
 //! ```

@@ -13,7 +13,7 @@ use crate::model::SCRIPTED;
 
 /// Each hosted provider's key, its name, and a small model to start with.
 const HOSTED: [(&str, &str, &str); 3] = [
-    ("OPENAI_API_KEY", "openai", "gpt-5-mini"),
+    ("OPENAI_API_KEY", "openai", "gpt-6-luna"),
     ("ANTHROPIC_API_KEY", "anthropic", "claude-haiku-4-5"),
     ("GOOGLE_API_KEY", "google", "gemini-flash-latest"),
 ];
