@@ -41,7 +41,6 @@ async fn the_model_is_told_of_each_decision() {
     let cases = [
         (Decision::Deny { reason: "too much".into() }, "refused this call: too much", vec![]),
         (Decision::Edit { arguments: json!({"cents": 5}) }, r#"arguments to {"cents":5}"#, vec![json!({"cents": 5})]),
-        (Decision::Edit { arguments: json!({"cents": "five"}) }, "invalid arguments", vec![]),
         (Decision::Supply { result: json!("paid by cheque") }, "paid by cheque", vec![]),
     ];
     for (decision, words, made) in cases {

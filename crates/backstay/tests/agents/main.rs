@@ -3,6 +3,7 @@
 
 mod answers;
 mod approvals;
+mod approved_arguments;
 mod bounds;
 mod budgets;
 mod cancellation;
@@ -20,3 +21,4 @@ mod steering;
 mod sub_agents;
 mod support;
 mod tools;
+mod unknown_outcomes;

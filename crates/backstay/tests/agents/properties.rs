@@ -129,8 +129,8 @@ async fn stop_anywhere(case: Case) {
     assert!(began.elapsed() <= Duration::from_millis(case.total_ms + 10));
     // No side effect is hidden behind "did not run", and none is made up.
     let may_have_acted = |result: &&_| {
-        let backstay::model::ToolResult { status, name, .. } = result;
-        *status != ResultStatus::Failed && name != "unsure"
+        let backstay::model::ToolResult { status, name, duplicate, .. } = result;
+        *status != ResultStatus::Failed && name != "unsure" && !duplicate
     };
     assert_eq!(results(&transcript).into_iter().filter(may_have_acted).count(), acted.count(), "{transcript:#?}");
 
@@ -143,17 +143,16 @@ async fn stop_anywhere(case: Case) {
 async fn drive(case: &Case) -> (RunLog, Vec<Action>) {
     let agent = case.agent(&Seen::default()).cancellation_token(case.token()).build().unwrap();
     let (mut log, mut actions, mut running) = (RunLog::default(), Vec::new(), FuturesUnordered::new());
-    let (executor, looked_up) = Executor::of(&agent.start("go"), &log).await.unwrap();
-    looked_up.unwrap();
+    let (executor, looked_up) = Executor::of(agent.start("go"), &log).await.unwrap();
     let stop_tools = CancellationToken::new();
-    log.push(executor.start(&Input::from("go")));
+    log.push(executor.opening(&log, Some(&Input::from("go")), looked_up).remove(0));
     loop {
         let action = log.machine().next();
         actions.push(action);
         let record = match action {
             Action::Rest(RunStatus::Waiting) => match log.pending().first() {
                 Some(call) => log.decision(&call.id, case.decision(call), "tester", jiff::Timestamp::now()).unwrap(),
-                None => executor.resume(&log),
+                None => executor.opening(&log, None, Ok(())).remove(0),
             },
             Action::Rest(_) => return (log, actions),
             Action::CancelTools => {
@@ -171,7 +170,8 @@ async fn drive(case: &Case) -> (RunLog, Vec<Action>) {
             },
             Action::AwaitTools => running.next().await.unwrap(),
             Action::Answer(call, why) => executor.answer(&log, call, why),
-            Action::Suspend => executor.suspend(),
+            Action::Suspend => executor.suspend(&log),
+            Action::CheckApproval(call) => executor.check_approval(&log, call),
             Action::Fail(failure) => executor.fail(&log, failure),
         };
         log.push(record);

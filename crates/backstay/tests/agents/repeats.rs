@@ -109,3 +109,40 @@ async fn silence_is_an_answer_only_after_tools_that_succeeded() {
     assert_eq!(agent(ScriptedModel::new([call("fine"), Reply::empty()])).prompt("go").await.unwrap(), "");
     assert_eq!(agent(model_of([call("fine"), call("broken"), Reply::empty()])).prompt("go").await.unwrap(), "done");
 }
+
+#[tokio::test]
+async fn the_repeat_of_a_failed_call_has_the_same_key_and_another_call_has_its_own() {
+    let keys = Seen::default();
+    let seen = keys.clone();
+    let refund = tool("refund").execute_raw(move |_: Value, context: ToolContext| {
+        seen.push(context.idempotency_key());
+        std::future::ready((seen.count() > 2).then_some("ok").ok_or("no such order"))
+    });
+    let model = model_of([7, 8, 7, 7].map(|id| Reply::tool_call("refund", json!({"id": id}))));
+    model.client().agent("m").tool(refund).build().unwrap().start("go").id("r").await.unwrap();
+    assert_eq!(keys.all(), ["r:1:0", "r:2:0", "r:1:0", "r:4:0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn identical_calls_in_one_reply_act_once_and_the_model_is_told() {
+    let (refunds, mails) = (Seen::default(), Seen::default());
+    let first = json!({"id": 7, "cents": 5});
+    let reply = calls([("refund", first.clone()), ("refund", json!({"cents": 5.0, "id": 7})), ("mail", json!({}))]);
+    // The refund takes longer than a dependant would wait for it, and its duplicate waits all the same.
+    let tools = [refunds.tool("refund", 400), mails.tool("mail", 0)];
+    let run = model_of([reply]).client().agent("m").tools(tools).build().unwrap().run("go").await.unwrap();
+    let results = results(&run.transcript);
+    assert_eq!((refunds.all(), mails.count()), (vec![first], 1));
+    assert!(results[1].duplicate && !results[1].is_error() && results[1].content.contains("identical to call 1"));
+}
+
+#[tokio::test]
+async fn a_duplicate_fails_with_the_first_call_and_feeds_no_dependant() {
+    let seen = Seen::default();
+    let tools = [failing("broken"), giving("find", |_| json!(5)), seen.tool("use", 0).depends_on_tool("find", "found")];
+    let twice = |name| call(name).and_tool_call(name, json!({}));
+    let model = model_of([twice("broken"), twice("find").and_tool_call("use", json!({})), call("use")]);
+    let run = model.client().agent("m").tools(tools).build().unwrap().run("go").await.unwrap();
+    assert!(results(&run.transcript)[1].is_error());
+    assert_eq!(seen.all(), vec![json!({"found": 5}); 2]);
+}

@@ -9,5 +9,7 @@ mod identity;
 mod limits;
 mod owners;
 mod pruning;
+mod repeats;
 mod secrets;
 mod shop;
+mod unknown_outcomes;

@@ -67,7 +67,9 @@ pub fn choices(run_id: &str, pending: &[PendingCall], flags: &StoreFlags) -> Str
             }
         };
         let (name, arguments) = (text::one_line(&pending.call.name, 200), pending.call.arguments.to_string());
-        format!("{name} {} {}:\n  {}", text::printable_json(&arguments), why(pending.reason), commands.join("\n  "))
+        let cause = pending.cause.iter().map(|cause| format!(" ({})", text::one_line(cause, 1000))).collect::<String>();
+        let (arguments, why) = (text::printable_json(&arguments), why(pending.reason));
+        format!("{name} {arguments} {why}{cause}:\n  {}", commands.join("\n  "))
     };
     pending.iter().map(describe).collect::<Vec<_>>().join("\n")
 }

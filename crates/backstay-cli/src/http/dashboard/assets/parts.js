@@ -1,6 +1,6 @@
 // Small things that several pages show.
 
-/** @import { Child, Fault, RunSummary, Tone } from "./types.js" */
+/** @import { Child, Fault, RunSummary, Tone, UnknownOutcome } from "./types.js" */
 import { h, icon } from "./dom.js";
 import { absolute, cause, relative, words } from "./format.js";
 
@@ -86,6 +86,12 @@ export function errorLine(error) {
     h("span.toned", { class: error.code === "Cancelled" ? "neutral" : "bad" }, cause(error)),
     ` ${more}`,
   );
+}
+
+/** A line for a row whose work has calls of unknown outcome. @param {UnknownOutcome[]} [calls] */
+export function unknownLine(calls = []) {
+  const tools = [...new Set(calls.map((call) => call.name))].join(", ");
+  return tools && h("span.small.cut.muted", {}, h("span.toned.warn", {}, "Unknown outcome"), ` of ${tools}`);
 }
 
 /** @param {string} kind @param {string[]} labels those that start with `>` stand over numbers @param {Child[]} rows */

@@ -31,6 +31,12 @@ export interface Fault {
   context?: { bound?: Bound; step?: number; tool?: string; partial_text?: string; attempts?: unknown[] };
 }
 
+/** The result of a call that may have had its effect. */
+export interface UnknownOutcome {
+  name: string;
+  content: string;
+}
+
 export interface RunSummary {
   run_id: string;
   agent: string;
@@ -43,12 +49,14 @@ export interface RunSummary {
   steps: number;
   usage: Usage;
   error: Fault | null;
+  unknown_outcomes?: UnknownOutcome[];
 }
 
 export interface PendingCall {
   id: string;
   reason: string;
   call: { name: string; arguments: unknown };
+  cause?: string;
 }
 
 export interface Run extends RunSummary {
@@ -75,6 +83,7 @@ export interface Fire {
   retry_at?: string;
   skipped?: { reason: string; count: number };
   manual?: boolean;
+  unknown_outcomes?: UnknownOutcome[];
 }
 
 export interface Job {

@@ -4,7 +4,7 @@
 import { get, jobPath, now, search } from "../api.js";
 import { h } from "../dom.js";
 import { UNKNOWN, absolute, cost, count, duration, plural } from "../format.js";
-import { badge, card, empty, errorLine, head, list, tiles, when } from "../parts.js";
+import { badge, card, empty, errorLine, head, list, tiles, unknownLine, when } from "../parts.js";
 import { jobButtons, runLink, scheduleOf, stateOf, strip } from "./jobs.js";
 
 const [FIRST_SHOWN, MOST_SHOWN] = [50, 1000];
@@ -26,7 +26,7 @@ export function jobPage({ name, query }) {
       { "data-key": fire.fire_id },
       h("span", {}, badge(fire.status)),
       h(href ? "a.opens" : "span", { href }, absolute(fire.scheduled_at)),
-      h(".lead", {}, outcome(fire)),
+      h(".lead", {}, outcome(fire), unknownLine(fire.unknown_outcomes)),
       h("span.end.muted.wide", {}, fire.attempt ? String(fire.attempt) : UNKNOWN),
       h("span.end.muted.wide", {}, typeof took === "number" ? duration(took) : UNKNOWN),
       h("span.end", {}, cost(fire.usage)),

@@ -4,7 +4,7 @@
 import { get, now, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { UNKNOWN, cause, cost, count, duration, plural, tokens } from "../format.js";
-import { badge, card, head, notice, statusOf, tiles, when } from "../parts.js";
+import { badge, card, field, head, notice, statusOf, tiles, when } from "../parts.js";
 import { cancelButton, resumeButton } from "../run/actions.js";
 import { Follower } from "../run/follow.js";
 import { requests } from "../run/requests.js";
@@ -72,6 +72,7 @@ export function runPage({ name: id, signal }) {
             ),
           ),
         requests(run),
+        unknownNotice(run),
         figures(run, tries),
         tries.map(timelineCard),
         h(
@@ -85,6 +86,17 @@ export function runPage({ name: id, signal }) {
       ];
     },
   };
+}
+
+/** The calls of unknown outcome that no request shows. @param {Run} run */
+function unknownNotice({ unknown_outcomes: calls = [], pending }) {
+  if (calls.length === 0 || pending.some(({ reason }) => reason === "unknown_outcome")) return null;
+  return notice(
+    "warn",
+    `${plural(calls.length, "call")} with an unknown outcome`,
+    h("p", {}, "A call that gave no answer may have had its effect, whatever the model says of it."),
+    calls.map((call) => field(call.name, call.content)),
+  );
 }
 
 /** @param {Run} run @param {Try[]} tries */

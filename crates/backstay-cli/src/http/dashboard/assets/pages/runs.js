@@ -4,7 +4,7 @@
 import { get, now, runPath, search, session } from "../api.js";
 import { h } from "../dom.js";
 import { cost, duration, plural, tokens, words } from "../format.js";
-import { badge, empty, errorLine, head, list, pager, statusOf, when } from "../parts.js";
+import { badge, empty, errorLine, head, list, pager, statusOf, unknownLine, when } from "../parts.js";
 import { newRunButton } from "../run/actions.js";
 
 const STATUSES = ["", "running", "waiting", "failed", "succeeded", "cancelled"];
@@ -78,6 +78,7 @@ export function runLead(run) {
     {},
     h("a.opens.cut", { href: `#/${runPath(run.run_id)}`, dir: "auto" }, run.title || run.run_id),
     below,
+    unknownLine(run.unknown_outcomes),
   );
 }
 

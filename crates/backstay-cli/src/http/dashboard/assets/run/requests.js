@@ -43,6 +43,7 @@ export function requests(run, about) {
         {},
         about?.(),
         advice && h("p", {}, advice),
+        pending.cause && field(pending.reason === "approval" ? "Last edit" : "Cause", pending.cause),
         field("Arguments", json(pending.call.arguments), true),
         h(".actions", {}, buttons(run, pending)),
       ),
