@@ -50,14 +50,7 @@ impl Agent {
         let agent = self.name();
         match (run.await.map(answer_of), caller.unknown_inside()) {
             (Ok(answer), []) => Ok(answer),
-            (Ok(answer), unknown) => {
-                let calls: Vec<_> =
-                    unknown.iter().map(|call| format!("`{}` with {}", call.name, call.arguments)).collect();
-                let calls = calls.join(" and of ");
-                let message =
-                    format!("the agent `{agent}` ended with an unknown outcome of {calls}. It answered {answer}");
-                Err(ToolError::unknown_outcome(message))
-            }
+            (Ok(answer), _) => Err(ToolError::unknown_outcome(format!("the agent `{agent}` answered {answer}"))),
             (Err(error), unknown) => {
                 let message = format!("the agent `{agent}` failed: {error}");
                 let may_have_acted = error.context.acted || !unknown.is_empty();

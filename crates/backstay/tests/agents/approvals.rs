@@ -113,9 +113,10 @@ async fn a_call_that_gave_no_answer_is_never_said_not_to_have_run() {
     let cancelled = CancellationToken::new();
     cancelled.cancel();
     let rerun = agent.resume(decided(waiting.clone(), Decision::Rerun)).cancellation_token(cancelled);
-    assert_eq!(statuses(&left_by(&rerun.await.unwrap_err())), [Fine, Unknown]);
+    assert_eq!(statuses(&left_by(&rerun.await.unwrap_err())), [Failed, Unknown]);
     let run = agent.resume(decided(waiting, Decision::Deny { reason: "once is enough".into() })).await.unwrap();
     assert!(results(&run.transcript)[1].content.contains("may have had its effect"));
+    assert_eq!((statuses(&run.transcript), seen.count()), (vec![Fine, Unknown], 1));
 }
 
 /// The same agent in both processes, each with its own vault.

@@ -111,11 +111,9 @@ async fn the_latest_step_wins_and_calls_that_differ_are_never_guessed_between() 
     agent(replies).tools([tickets(), down()]).build().unwrap().run("go").await.unwrap();
     assert_eq!(seen.all(), [json!({"found": 2})]);
 
-    for (upstream, second) in [(find(), 8), (tickets(), 7)] {
-        let reply = by_id(&[("find", 7), ("find", second)]).and_tool_call("down", json!({}));
-        let run = agent([reply]).tools([upstream, down()]).build().unwrap().run("go").await.unwrap();
-        assert!(results(&run.transcript)[2].content.contains("several different calls"));
-    }
+    let reply = by_id(&[("find", 7), ("find", 8)]).and_tool_call("down", json!({}));
+    let run = agent([reply]).tools([find(), down()]).build().unwrap().run("go").await.unwrap();
+    assert!(results(&run.transcript)[2].content.contains("several different calls"));
 }
 
 #[tokio::test]

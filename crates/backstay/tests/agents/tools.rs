@@ -120,7 +120,7 @@ async fn a_tool_knows_its_run_and_the_model_does_not() {
         notes.push(json!([run.run_id(), run.idempotency_key(), run.context()]));
         async {}
     });
-    let model = model_of([call("note").and_tool_call("note", json!({})), call("note")]);
+    let model = model_of([call("note").and_tool_call("note", json!({"n": 2})), call("note")]);
     let agent = model.client().agent("m").tool(note).build().unwrap();
     agent.start("go").id("r1").context(json!({"tenant": "acme"})).await.unwrap();
     assert_eq!(seen.all(), ["r1:1:0", "r1:1:1", "r1:2:0"].map(|key| json!(["r1", key, {"tenant": "acme"}])));

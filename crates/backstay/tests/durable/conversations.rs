@@ -39,7 +39,7 @@ async fn turns_run_one_at_a_time_and_a_cancelled_one_is_kept() {
     assert_eq!(first.await.unwrap().unwrap_err().code, ErrorCode::Cancelled);
     let transcript = second.await.unwrap().unwrap().transcript;
     assert_eq!(texts(&transcript[..6]), ["first", "", "", "second", "", ""]);
-    assert!(transcript[6].text().contains("an identical call has an unknown outcome"));
+    assert!(transcript[6].text().contains("an earlier call has an unknown outcome"));
     assert_eq!(shop.refunds().len(), 1);
     assert_eq!(transcript[2].tool_results().next().unwrap().status, backstay::model::ResultStatus::Unknown);
     assert_eq!(here.run_summary("1").await.unwrap().unwrap().usage.total_tokens(), Some(15));

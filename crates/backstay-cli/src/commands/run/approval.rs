@@ -49,7 +49,8 @@ pub async fn decide(run: &SuspendedRun, store: &Store, console: &Console, token:
 async fn ask(pending: &PendingCall, console: &Console) -> Option<Decision> {
     // In full: what is not shown cannot be approved.
     let arguments = format!("{:#}", pending.call.arguments);
-    let mut question = pending.cause.iter().map(|cause| format!("{}\n", text::one_line(cause, 1000))).collect::<String>();
+    let mut question =
+        pending.cause.iter().map(|cause| format!("{}\n", text::one_line(cause, 1000))).collect::<String>();
     question += &format!("The model asks to run {} {}\n", pending.call.name, text::printable_json(&arguments));
     loop {
         let answer = console.ask(&format!("{question}Run it? [y]es, [n]o, [e]dit the arguments:")).await?;

@@ -75,6 +75,12 @@ impl Executor {
             Err(failure) => {
                 let mut error = failure.error.redacted(&redactor).with_partial_run(None);
                 cut(&mut error.message, limit, true);
+                // A person who says to run the call again says it for these calls too, so they must be named.
+                for inner in &slot.result.unknown_inside {
+                    let line =
+                        format!("\nInside it, `{}` with {} has an unknown outcome.", inner.name, inner.arguments);
+                    error.message.push_str(&line);
+                }
                 error.context.tool = Some(slot.result.name.clone());
                 error.context.step = Some(slot.step);
                 let content = format!("Error: {}{}", error.message, advice(&slot, failure.unknown));

@@ -39,15 +39,15 @@ impl Executor {
     pub(super) fn fail_for_outer_run(&self, log: &RunLog) -> Record {
         let describe = |(position, reason)| {
             let open: &OpenCall = log.open_calls().get(position)?;
-            let state = match (reason, &open.error) {
-                (WaitReason::UnknownOutcome, Some(error)) => format!("has an unknown outcome ({})", error.message),
-                (WaitReason::UnknownOutcome, None) => "has an unknown outcome (its process was lost)".to_owned(),
-                _ => "was made before its tool changed".to_owned(),
+            let problem = match (reason, &open.error) {
+                (WaitReason::UnknownOutcome, Some(error)) => &error.message,
+                (WaitReason::UnknownOutcome, None) => "the process that ran it was lost",
+                _ => "the tool has changed since the model made the call",
             };
-            Some(format!("its call of `{}` with {} {state}", open.call.name, open.call.arguments))
+            Some(format!("tool `{}`: {problem}", open.call.name))
         };
         let calls: Vec<String> = log.machine().undecided().filter_map(describe).collect();
-        self.failed(log, Error::new(ErrorCode::ToolExecutionFailed, calls.join(", and ")))
+        self.failed(log, Error::new(ErrorCode::ToolExecutionFailed, calls.join("; ")))
     }
 
     /// The decisions that a person made on a sub-agent's calls, by saying to run the outer call again.
