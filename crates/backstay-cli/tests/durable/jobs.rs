@@ -137,6 +137,7 @@ async fn only_serve_reads_the_whole_store_and_it_refuses_a_damaged_one() {
 async fn a_success_does_not_hide_a_retry_or_a_call_of_unknown_outcome() {
     let script = "script = [{ tool = 'pay', arguments = {}, faults = [503] }, { text = 'Paid.' }]";
     let agent = format!("[agents.a]\nprovider = 'scripted'\nmodel = 'm'\ntools = ['pay']\n{script}\n");
+    let agent = agent + "on_unknown_outcome = 'tell_model'\n";
     let (tool, hook) = (shell_tool("pay", "kill -9 $$"), "on_success = ['sh', '-c', 'cat >> told']");
     let project = Project::with_manifest(agent + &tool + &job("j", "at = 2020-01-01T00:00:00Z") + hook);
     let serve = Serve::start(&project, &[]).await;

@@ -47,6 +47,12 @@ async fn a_model_cannot_talk_its_way_past_the_predicate_with_a_filled_argument()
 }
 
 #[tokio::test]
+async fn an_amount_that_happens_to_equal_a_secret_does_not_slip_past_the_predicate() {
+    let agent = shop(large_refunds_wait(&Seen::default()), find_and_refund(&[7], &[7])).private_data("pin", "90000");
+    assert_eq!(suspended(agent.build().unwrap().start("go")).await.pending().len(), 1);
+}
+
+#[tokio::test]
 async fn a_predicate_can_read_the_runs_context() {
     for (plan, waits) in [("trial", true), ("paid", false)] {
         let refund = slow("refund", 0).requires_approval_when(|_, context| context["plan"] == "trial");

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use backstay::agent::{Input, PendingCall};
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{Agent, CancellationToken, Decision, OnUnknownOutcome, Outcome, Store, Tool, ToolError, tool};
+use backstay::{
+    Agent, CancellationToken, Decision, OnUnknownOutcome, Outcome, Store, Tool, ToolContext, ToolError, tool,
+};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -28,6 +30,8 @@ struct World {
     /// The tools whose call of unknown outcome a person refused to run again.
     denied: Vec<&'static str>,
     wrong_starts: Vec<&'static str>,
+    /// Each start and decision, to read when a case fails.
+    story: Vec<String>,
     /// Fires when a tool kills the process.
     crash: CancellationToken,
     tally: Tally,
@@ -62,6 +66,7 @@ impl Case {
             undecided: Vec::new(),
             denied: Vec::new(),
             wrong_starts: Vec::new(),
+            story: Vec::new(),
             crash: CancellationToken::new(),
             tally: Tally::default(),
         };
@@ -85,13 +90,14 @@ impl Case {
 
     fn effect(&self, name: &'static str) -> Tool {
         let case = self.clone();
-        let effect = tool(name).execute_raw(move |_: Value| {
+        let effect = tool(name).execute_raw(move |_: Value, context: ToolContext| {
             let world = &mut *case.world.lock().unwrap();
             let must_wait = case.setting == Setting::Store && !world.undecided.is_empty();
             if must_wait || world.undecided.contains(&name) || world.denied.contains(&name) {
                 world.wrong_starts.push(name);
             }
             let fate = world.rng.u8(0..8);
+            world.story.push(format!("{name} {} has fate {fate}", context.idempotency_key()));
             if fate < 3 {
                 world.undecided.push(name);
             }
@@ -131,7 +137,7 @@ impl Case {
 
     fn decide(&self, pending: &PendingCall) -> Decision {
         let world = &mut *self.world.lock().unwrap();
-        match world.rng.u8(0..6) {
+        let decision = match world.rng.u8(0..6) {
             0 => {
                 world.denied.append(&mut world.undecided);
                 Decision::Deny { reason: String::new() }
@@ -147,7 +153,9 @@ impl Case {
                 world.tally.reruns += 1;
                 Decision::Rerun
             }
-        }
+        };
+        world.story.push(format!("{decision:?} for {} ({:?})", pending.call.name, pending.cause));
+        decision
     }
 
     fn next_crash(&self) -> CancellationToken {
@@ -196,7 +204,13 @@ async fn after_an_unknown_outcome_no_side_effect_runs_again_unless_a_person_said
     let mut total = Tally::default();
     for (seed, case) in cases.iter().enumerate() {
         let world = case.world.lock().unwrap();
-        assert!(world.wrong_starts.is_empty(), "seed {seed}, {:?}: {:?}", case.setting, world.wrong_starts);
+        assert!(
+            world.wrong_starts.is_empty(),
+            "seed {seed}, {:?}: {:?} in {:#?}",
+            case.setting,
+            world.wrong_starts,
+            world.story
+        );
         total.crashes += world.tally.crashes;
         total.reruns += world.tally.reruns;
         total.calls_after_unknown += world.tally.calls_after_unknown;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::executor::Executor;
+use super::tool_step::PreparedCall;
 use crate::model::JsonObject;
 use crate::run::{ApprovalRequest, Decision, Details, Entry, OpenCall, Record, RunLog};
 use crate::secret::REDACTED;
@@ -21,22 +22,25 @@ impl Executor {
             // Nobody is asked to approve a call that cannot run.
             (Err(problem), _) => return self.finished(self.slot(log, position), Err(problem)),
         };
-        let (open, mut shown) = (call.open, call.arguments);
+        let PreparedCall { open, tool, arguments: mut shown } = call;
+        let numbers = count_numbers(&shown);
         self.0.secrets.in_model_text.redact_json(&mut shown);
-        let filled = self.redact_filled(call.tool, &mut shown);
+        let filled = self.redact_filled(tool, &mut shown);
         let needed = match decision {
             Some(Decision::Approve) => false,
             // An edit can pair the call with another upstream call, whose result the approver has not seen.
             Some(Decision::Edit { .. }) if open.request.as_ref().is_none_or(|seen| seen.filled == filled) => false,
             // The approver wanted other arguments, so the model's own do not run unasked.
             None if open.is_edit_refused => true,
-            _ => call.tool.needs_approval(&shown, &self.0.context),
+            // A number that equals a secret was redacted, and a predicate that compares it would let the call pass.
+            _ if count_numbers(&shown) < numbers => true,
+            _ => tool.needs_approval(&shown, &self.0.context),
         };
         let record = self.record(Entry::ApprovalChecked { call: position, needed });
         if !needed {
             return record;
         }
-        let request = ApprovalRequest { filled, schema: call.tool.schema().clone() };
+        let request = ApprovalRequest { filled, schema: tool.schema().clone() };
         record.with_details(Details::Approval { request: Arc::new(request) })
     }
 
@@ -61,5 +65,14 @@ impl Executor {
         let mut record = self.record(Entry::EditRefused(position));
         record.body.error = Some(error);
         record
+    }
+}
+
+fn count_numbers(value: &Value) -> usize {
+    match value {
+        Value::Number(_) => 1,
+        Value::Array(items) => items.iter().map(count_numbers).sum(),
+        Value::Object(fields) => fields.values().map(count_numbers).sum(),
+        _ => 0,
     }
 }

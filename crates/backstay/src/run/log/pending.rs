@@ -39,8 +39,7 @@ impl RunLog {
         if let Decision::Edit { arguments: value } | Decision::Supply { result: value } = &decision {
             nesting::check("the decision", value)?;
         }
-        let refusal = |problem| Error::invalid_request(format!("the call of `{}` {problem}", open.call.name));
-        let verdict = verdict(&mut decision, reason, open).map_err(refusal)?;
+        let verdict = verdict(&mut decision, reason, open)?;
         let details = Details::Decision(Box::new(DecisionDetails { decision, by: by.to_owned(), sealed: None }));
         Ok(self.next_record(Entry::Decided(position, verdict), now).with_details(details))
     }
@@ -57,18 +56,21 @@ impl RunLog {
 }
 
 /// What `decision` means for a call that waits for `reason`, or why it does not suit the call.
-fn verdict(decision: &mut Decision, reason: WaitReason, open: &OpenCall) -> Result<Verdict, String> {
+fn verdict(decision: &mut Decision, reason: WaitReason, open: &OpenCall) -> Result<Verdict> {
+    let about_call = |problem: &str| format!("the call of `{}` {problem}", open.call.name);
     match (decision, reason) {
         (Decision::Deny { .. }, _) => Ok(Verdict::Deny),
         (Decision::Supply { .. }, _) => Ok(Verdict::Supply),
         (Decision::Approve, WaitReason::Approval) => Ok(Verdict::Run),
-        (Decision::Edit { arguments }, WaitReason::Approval) => {
-            check_edit(arguments, open.request.as_deref())?;
-            Ok(Verdict::RunEdited(Digest::of_call(&open.call.name, arguments)))
+        (Decision::Edit { arguments }, WaitReason::Approval) => match check_edit(arguments, open.request.as_deref()) {
+            Ok(()) => Ok(Verdict::RunEdited(Digest::of_call(&open.call.name, arguments))),
+            Err(problem) => Err(Error::invalid_request(about_call(&problem))),
+        },
+        (Decision::Rerun, WaitReason::Approval) => {
+            Err(Error::conflict(about_call("has not run yet: approve, edit or deny it")))
         }
-        (Decision::Rerun, WaitReason::Approval) => Err("has not run yet: approve, edit or deny it".to_owned()),
         (Decision::Rerun, _) => Ok(Verdict::Run),
-        _ => Err("does not wait for approval: rerun it, supply its result or deny it".to_owned()),
+        _ => Err(Error::conflict(about_call("does not wait for approval: rerun it, supply its result or deny it"))),
     }
 }
 

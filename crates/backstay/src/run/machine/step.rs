@@ -27,7 +27,7 @@ impl Step {
             if let Some(reason) = self.reason_to_skip(call, &is_unknown) {
                 return Some(Action::Answer(position, reason));
             }
-            if call.state != State::Pending || self.is_blocked(call) || (pauses_effects && call.could_repeat_effect()) {
+            if call.state != State::Pending || self.is_blocked(call) || (pauses_effects && !call.is_idempotent()) {
                 return None;
             }
             match call.plan.gate {
@@ -63,7 +63,7 @@ impl Step {
         }
         let mut needs_person: BTreeSet<usize> = self.undecided().map(|(position, _)| position).collect();
         if self.pauses_effects(limits) {
-            needs_person.extend(self.positions(|call| call.state == State::Pending && call.could_repeat_effect()));
+            needs_person.extend(self.positions(|call| call.state == State::Pending && !call.is_idempotent()));
         }
         // A call whose open upstreams all need a person needs one too. That spreads along chains of any length.
         loop {
