@@ -38,6 +38,8 @@ pub mod agent;
 pub mod batch;
 pub mod call;
 pub mod client;
+#[cfg(feature = "durable")]
+mod durable;
 pub mod error;
 #[cfg(fuzzing)]
 pub mod fuzzing;
@@ -53,7 +55,7 @@ mod run;
 #[cfg(feature = "schedule")]
 pub mod schedule;
 mod secret;
-#[cfg(feature = "store")]
+#[cfg(feature = "durable")]
 pub mod store;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -69,7 +71,7 @@ pub use client::{ChatStream, Client};
 pub use error::{Error, ErrorCode, Result, is_retryable, is_unknown_outcome};
 pub use model::{Bound, FinishReason, Message, Usage};
 pub use policy::{Backoff, Budget, Config, Retry};
-#[cfg(feature = "store")]
+#[cfg(feature = "durable")]
 pub use store::Store;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{OnUnknownOutcome, Tool, ToolContext, ToolError, tool};

@@ -27,7 +27,9 @@ fn no_module_imports_from_its_own_layer_or_a_later_one() {
         for file in sources(&folder) {
             let text = fs::read_to_string(&file).unwrap();
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-            for line in code.lines().filter(|line| !line.trim_start().starts_with("//")) {
+            // A `pub use` only shows an item where users look for it.
+            for line in code.lines().filter(|line| !line.trim_start().starts_with("//") && !line.starts_with("pub use"))
+            {
                 let names =
                     line.split("crate::").skip(1).filter_map(|rest| rest.split([':', ';', ',', '(', ')']).next());
                 // A name from the crate's root hides which layer it is in.

@@ -2,8 +2,8 @@
 
 use backstay::agent::AgentBuilder;
 use backstay::internal::secret::{holds_credential, without_credentials};
+use backstay::internal::store::log_of;
 use backstay::model::JsonObject;
-use backstay::store::driver::log_of;
 use backstay::store::{StoredRun, StoredStatus};
 use backstay::{Agent, Result};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backstay::internal::run::RunLog;
-use backstay::store::driver::{stored_run, summary_of};
+use backstay::internal::store::{stored_run, summary_of};
 use backstay::store::{RunFilter, RunSummary, StoredRun, StoredStatus};
 use backstay::{Error, ErrorCode, Result};
 use futures_util::{StreamExt, TryStreamExt, future::ready};

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Agent;
+use super::journal::Manager;
 use crate::error::{Error, Result};
 use crate::model::{Message, Role};
 use crate::run::AgentRun;
@@ -45,7 +46,7 @@ impl Agent {
         run.options.deadline = Some(caller.deadline());
         run.options.meter = Some(caller.site().meter.clone());
         run.options.reopen = true;
-        run.options.managed = true;
+        run.options.manager = Some(Manager::OuterRun);
         run.options.caller = Some(caller.clone());
         let agent = self.name();
         match (run.await.map(answer_of), caller.unknown_inside()) {

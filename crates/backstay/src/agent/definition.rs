@@ -119,7 +119,7 @@ impl Agent {
     }
 
     /// Tells the hooks of a run that was failed in the store, while nobody was driving it.
-    #[cfg(feature = "store")]
+    #[cfg(feature = "durable")]
     pub(crate) fn announce_failure(&self, run_id: &str, error: crate::error::Error) {
         self.0.listeners.emit(run_id, || super::AgentEvent::Failed { error });
     }

@@ -10,7 +10,7 @@ use super::journal::Journal;
 use crate::error::{Error, Result};
 use crate::model::Bound;
 use crate::policy::Deadline;
-use crate::run::{Action, Entry, Record, RunLog, SkipReason};
+use crate::run::{Action, CallOutcome, Entry, Record, RunLog, SkipReason};
 
 /// Drives `log` until it rests. `committed` of its records are in the journal already. An error means that the driver
 /// had to give the run up, which is then no more over than after a crash.
@@ -24,14 +24,18 @@ pub(super) async fn drive(
     let _end_tools_with_driver = stop_tools.clone().drop_guard();
     let (starting, running) = (Vec::new(), FuturesUnordered::new());
     let mut driver = Driver { executor, log, journal, committed, stop_tools, starting, running, upstream_wait: None };
-    match journal {
-        None => driver.run().await,
-        Some(journal) => tokio::select! {
-            biased;
-            error = journal.halted() => Err(error),
-            done = driver.run() => done,
-        },
+    let Some(journal) = journal else { return driver.run().await };
+    let driven = tokio::select! {
+        biased;
+        error = journal.stopped() => Err(error),
+        done = driver.run() => done,
+    };
+    if driven.is_err() {
+        driver.take_results_in_hand();
+        driver.stop_tools.cancel();
+        journal.release(driver.log).await;
     }
+    driven
 }
 
 struct Driver<'a> {
@@ -88,6 +92,16 @@ impl Driver<'_> {
                 }
             };
             self.log.push(record);
+        }
+    }
+
+    /// Adds the results of the tools that have succeeded meanwhile. A failure is left out, because what stops this run
+    /// may have caused it.
+    fn take_results_in_hand(&mut self) {
+        while let Some(Some((_, joined))) = tokio::task::unconstrained(self.running.next()).now_or_never() {
+            if let Ok(record @ Record { entry: Entry::ToolFinished(_, CallOutcome::Succeeded), .. }) = joined {
+                self.log.push(record);
+            }
         }
     }
 

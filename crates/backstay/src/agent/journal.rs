@@ -1,66 +1,88 @@
-//! Where the in-process driver keeps its records, if anywhere.
+//! What the driver needs of a store, if its agent has one. `durable` implements it.
 
-use std::any::Any;
+#![cfg_attr(not(feature = "durable"), allow(dead_code))]
 
 use futures_util::future::BoxFuture;
+use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
-use crate::policy::{Clock, Deadline};
-use crate::run::{Decision, RunLog};
+use crate::policy::{Clock, Deadline, Spend};
+use crate::run::{AgentEvent, Record, RunLog};
 
 /// A place that keeps runs by id.
-pub(crate) trait Durability: Any + Send + Sync {
+pub(crate) trait Durability: Send + Sync {
     /// Makes the caller the run's one owner, waiting while another is.
-    fn open<'a>(&'a self, claim: Claim<'a>) -> BoxFuture<'a, Result<Opened>>;
+    fn open<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Opened>>;
 
-    /// Records a person's decision on a run that waits.
-    fn decide<'a>(
-        &'a self,
-        run_id: &'a str,
-        call_id: &'a str,
-        decision: Decision,
-        by: &'a str,
-    ) -> BoxFuture<'a, Result<()>>;
-
-    /// What the runs whose ids start with `prefix` have spent against their budgets.
-    #[cfg(feature = "batch")]
-    fn spent_by(&self, prefix: String) -> BoxFuture<'_, Result<crate::policy::Spend>>;
-
-    /// What lets browsers see the run's model call while it is in flight.
-    #[cfg(feature = "web")]
-    fn tap(&self, run_id: &str) -> Tap;
+    /// Adds a person's decision to a run that waits. If `decide` refuses, nothing is written.
+    fn decide<'a>(&'a self, run_id: &'a str, decide: Decide) -> BoxFuture<'a, Result<()>>;
 
     fn clock(&self) -> Clock;
+
+    #[cfg(feature = "durable")]
+    fn store(&self) -> &crate::store::Store;
 }
 
-#[cfg(feature = "web")]
-pub(crate) type Tap = Box<dyn Fn(&str, &crate::agent::AgentEvent) + Send + Sync>;
+/// Makes the record of a decision, from the run's log as it is in the store and the time.
+pub(crate) type Decide = Box<dyn FnOnce(&RunLog, Timestamp) -> Result<Record> + Send>;
+
+/// What continues a run after a restart, in place of recovery.
+#[derive(Clone, Debug)]
+pub(crate) enum Manager {
+    /// The job of this name.
+    #[cfg_attr(not(feature = "jobs"), allow(dead_code))]
+    Job(String),
+    /// The batch of this name.
+    #[cfg_attr(not(feature = "batch"), allow(dead_code))]
+    Batch(String),
+    /// The run that this one is a tool call of.
+    OuterRun,
+}
+
+/// Lets a manager release one run, as a shutdown of the store releases all of them.
+#[derive(Clone, Debug)]
+pub(crate) struct ReleaseSignals {
+    /// Start nothing new, and release the run once what is in flight has been committed.
+    pub(crate) drain: CancellationToken,
+    /// Drop what is in flight, and release the run now.
+    pub(crate) stop: CancellationToken,
+}
 
 /// A request to own a run.
-#[cfg_attr(not(feature = "store"), expect(dead_code, reason = "only a store reads it"))]
-pub(crate) struct Claim<'a> {
-    pub(crate) agent: &'a str,
-    pub(crate) run_id: &'a str,
-    pub(crate) conversation: Option<&'a str>,
+#[derive(Clone)]
+pub(crate) struct Claim {
+    pub(crate) agent: String,
+    pub(crate) run_id: String,
+    pub(crate) conversation: Option<String>,
     /// The run must be there already.
     pub(crate) must_exist: bool,
     /// The caller gives a failed run another try.
     pub(crate) reopens: bool,
-    /// A job, a batch or an outer run continues it after a restart, so recovery leaves it alone.
-    pub(crate) managed: bool,
-    /// The ids of the runs that it is a tool call of, innermost first. A shutdown lets such a call finish.
-    pub(crate) outer_runs: Vec<&'a str>,
-    /// Ends the wait for another owner. The journal fires it when another process cancels the run.
-    pub(crate) token: &'a CancellationToken,
+    pub(crate) manager: Option<Manager>,
+    pub(crate) release: Option<ReleaseSignals>,
+    /// The ids of the runs that this one is a tool call of, innermost first.
+    pub(crate) outer_runs: Vec<String>,
+    /// Ends the wait for another owner. The journal fires it when someone cancels the run by its id.
+    pub(crate) token: CancellationToken,
     pub(crate) deadline: Deadline,
 }
+
+type Listener = Box<dyn Fn(&str, &AgentEvent) + Send + Sync>;
 
 /// A run that the caller owns until it drops the journal.
 pub(crate) struct Opened {
     /// Has no records if the run is new.
     pub(crate) log: RunLog,
     pub(crate) journal: Box<dyn Journal>,
+    /// Wants the run's events, to show those who follow the run what is not yet in its journal.
+    pub(crate) listener: Listener,
+    /// The store has added what this sub-agent's run has used so far to its outer run.
+    pub(crate) is_counted_by_outer_run: bool,
+    /// What the claim has added to this run's spend, for sub-agents that a crash cut off.
+    pub(crate) inner_spend: Spend,
+    /// The claim has failed the run, because its process has died too often.
+    pub(crate) was_set_aside: bool,
 }
 
 /// One owned run's durable log.
@@ -71,9 +93,13 @@ pub(crate) trait Journal: Send + Sync {
     /// Overwrites the committed record of this number with `log`'s, which has had a secret removed.
     fn overwrite<'a>(&'a self, log: &'a RunLog, number: usize) -> BoxFuture<'a, Result<()>>;
 
-    /// The reason to start nothing new, once the process is shutting down.
+    /// The reason to start nothing new, once the run is to be released.
     fn draining(&self) -> Option<Error>;
 
-    /// Resolves when the driver must drop its work at once and record nothing more.
-    fn halted(&self) -> BoxFuture<'_, Error>;
+    /// Resolves when the driver must drop its work at once.
+    fn stopped(&self) -> BoxFuture<'_, Error>;
+
+    /// Gives an unfinished run back, as dropping the journal does. If `log` has a tool's result that is not committed,
+    /// this waits for the store to take it, until the run's deadline.
+    fn release<'a>(&'a self, log: &'a RunLog) -> BoxFuture<'a, ()>;
 }

@@ -24,7 +24,7 @@ impl Run {
         }
         // A task outlives a dropped future for long enough to record the cancellation.
         let lost = |error| Err(Error::cancelled().with_source(error));
-        let is_managed = self.options.managed;
+        let is_managed = self.options.manager.is_some();
         let mut outcome = tokio::spawn(self.launch(token)).await.unwrap_or_else(lost)?;
         if let Outcome::Suspended(run) = &mut outcome {
             run.is_kept = !is_managed;
@@ -75,11 +75,6 @@ impl Run {
         self.validate()?;
         let (mut log, journal) = self.open(token).await?;
         let committed = log.records().len();
-        if let Some(caller) = self.options.caller.as_ref().filter(|_| committed > 0 && log.error().is_none()) {
-            // The outer run died before it could count what this one had spent.
-            caller.add_usage(log.usage());
-            caller.site().meter.charge(log.spend());
-        }
         let expiry = log.expiry(self.agent.clock().now());
         if expiry.is_none()
             && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
@@ -87,14 +82,14 @@ impl Run {
             return self.reported(&log, outcome);
         }
         expiry.into_iter().for_each(|failure| log.push(failure));
-        let halted = async { Some(journal.as_ref()?.halted().await) };
+        let stopped = async { Some(journal.as_ref()?.stopped().await) };
         let (executor, looked_up) = tokio::select! {
             biased;
             gathered = self.executor(&log, token.clone()) => gathered?,
-            Some(error) = halted => return Err(self.left_unfinished(error)),
+            Some(error) = stopped => return Err(self.left_unfinished(error)),
         };
         // A vault that is down for a moment must not end a run that recovery, or its caller, can take up again.
-        let is_kept = journal.is_some() && committed > 0 && !self.options.managed && !token.is_cancelled();
+        let is_kept = journal.is_some() && committed > 0 && self.options.manager.is_none() && !token.is_cancelled();
         if is_kept && let Err(error) = &looked_up {
             return Err(executor.failed(&log, error.clone()).body.error.unwrap_or_else(Error::cancelled));
         }
@@ -143,8 +138,8 @@ impl Run {
 
     /// Whether trying again, as this run was started, continues it.
     fn is_continued(&self) -> bool {
-        let Options { reopen, managed, caller, .. } = &self.options;
-        self.agent.0.durability.is_some() && (*reopen || *managed) && caller.is_none()
+        let Options { reopen, manager, caller, .. } = &self.options;
+        self.agent.0.durability.is_some() && (*reopen || manager.is_some()) && caller.is_none()
     }
 
     fn is_at_rest(&self, log: &RunLog) -> bool {

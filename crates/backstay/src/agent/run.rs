@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use super::answer::AnswerFormat;
+use super::journal::{Manager, ReleaseSignals};
 use crate::error::{Error, Result};
 use crate::policy::{Budget, Deadline, Meter, Overrides, bound_setters, run_bound_setters};
 use crate::run::Input;
@@ -79,8 +80,9 @@ pub(crate) struct Options {
     pub(crate) meter: Option<Meter>,
     /// If the run of this id has failed, give it another try.
     pub(crate) reopen: bool,
-    /// A job, a batch or an outer run continues it after a restart, so recovery leaves it alone.
-    pub(crate) managed: bool,
+    /// What continues it after a restart, if recovery is to leave it alone.
+    pub(crate) manager: Option<Manager>,
+    pub(crate) release: Option<ReleaseSignals>,
     pub(crate) conversation: Option<String>,
     /// A driver in another crate keeps its log, so it can wait for a person though its agent has no store.
     pub(super) is_kept_elsewhere: bool,

@@ -3,6 +3,10 @@
 mod outage;
 mod rows;
 mod shared;
+#[cfg(feature = "durable")]
+mod stored;
+#[cfg(not(feature = "durable"))]
+mod unstored;
 
 use futures_util::Stream;
 pub use rows::{Row, Rows};
@@ -11,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Agent;
 use crate::error::{Error, Result};
-use crate::policy::{Budget, Meter, Spend};
+use crate::policy::{Budget, Meter};
 use crate::run::Input;
 
 /// A batch that has yet to begin. Its rows share the client's rate limits.
@@ -19,7 +23,8 @@ use crate::run::Input;
 #[must_use]
 pub struct Batch {
     agent: Agent,
-    /// Of each row's run id.
+    name: String,
+    /// What the id of each row's run starts with.
     prefix: String,
     concurrency: usize,
     budget: Budget,
@@ -36,6 +41,7 @@ impl Agent {
         let prefix = format!("batch/{}/", name.as_ref().replace('%', "%25").replace('/', "%2F"));
         Batch {
             agent: self.clone(),
+            name: name.as_ref().to_owned(),
             prefix,
             concurrency: 8,
             budget: Budget::default(),
@@ -94,11 +100,7 @@ impl Batch {
             return Err(Error::configuration("a batch's concurrency must be above zero"));
         }
         self.budget.validate()?;
-        let spent = match self.agent.0.durability.as_ref().filter(|_| self.budget != Budget::default()) {
-            Some(store) => store.spent_by(self.prefix.clone()).await?,
-            None => Spend::default(),
-        };
-        let meter = Meter::new(self.budget, spent, None);
+        let meter = Meter::new(self.budget, self.begin().await?, None);
         Rows::new(self, meter, inputs)
     }
 }

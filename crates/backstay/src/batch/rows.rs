@@ -1,9 +1,9 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Fuse, FusedFuture};
 use futures_util::stream::{BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, Stream, StreamExt};
 use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
@@ -42,6 +42,8 @@ pub struct Rows {
     /// Each row is a task, so that a slow reader trips no time-out.
     running: FuturesUnordered<BoxFuture<'static, Result<Row>>>,
     stop: Option<Error>,
+    /// Tells the store that the batch has come to the end of its inputs. It is polled after the last row.
+    ending: Fuse<BoxFuture<'static, ()>>,
     cut_short: usize,
     cancelled: Pin<Box<WaitForCancellationFutureOwned>>,
     _cancel_on_drop: DropGuard,
@@ -58,7 +60,9 @@ impl Rows {
         I: Into<Input>,
     {
         let token = batch.token.as_ref().map(CancellationToken::child_token).unwrap_or_default();
+        let ending = batch.clone();
         Ok(Self {
+            ending: async move { ending.end().await }.boxed().fuse(),
             inputs: Some(inputs.map(|(key, input)| (key.into(), input.into())).boxed()),
             running: FuturesUnordered::new(),
             stop: None,
@@ -86,13 +90,13 @@ impl Rows {
                     self.running.push(task.map(move |joined| joined.unwrap_or_else(lost)).boxed());
                 }
                 Poll::Ready(None) => self.inputs = None,
-                Poll::Pending if self.cancelled.poll_unpin(context).is_ready() => self.halt(Error::cancelled()),
+                Poll::Pending if self.cancelled.poll_unpin(context).is_ready() => self.stop_for(Error::cancelled()),
                 Poll::Pending => return,
             }
         }
     }
 
-    fn halt(&mut self, cause: Error) {
+    fn stop_for(&mut self, cause: Error) {
         self.inputs = None;
         self.cut_short += usize::from(cause.context.run_id.is_some() && cause.code != ErrorCode::Cancelled);
         self.stop.get_or_insert(cause);
@@ -107,8 +111,14 @@ impl Stream for Rows {
             self.fill_slots(context);
             match self.running.poll_next_unpin(context) {
                 Poll::Ready(Some(Ok(row))) => return Poll::Ready(Some(Ok(row))),
-                Poll::Ready(Some(Err(cause))) => self.halt(cause),
-                Poll::Ready(None) if self.inputs.is_none() => return Poll::Ready(self.stop.take().map(Err)),
+                Poll::Ready(Some(Err(cause))) => self.stop_for(cause),
+                Poll::Ready(None) if self.inputs.is_none() => {
+                    if self.stop.is_none() && !self.ending.is_terminated() {
+                        ready!(self.ending.poll_unpin(context));
+                    }
+                    self.ending = Fuse::terminated();
+                    return Poll::Ready(self.stop.take().map(Err));
+                }
                 _ => return Poll::Pending,
             }
         }

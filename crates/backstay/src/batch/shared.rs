@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::outage::Outage;
 use super::{Batch, Row};
 use crate::agent::answer::AnswerFormat;
+use crate::agent::journal::Manager;
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Meter;
 use crate::run::{AgentEvent, AgentRun, Input};
@@ -37,9 +38,9 @@ impl Shared {
     pub(super) async fn row(self: Arc<Self>, key: String, input: Input) -> Result<Row> {
         let run_id = self.batch.run_id(&key);
         self.wait_out_pause().await?;
-        // A run that could only fail is not begun. A stored one may have its answer.
+        // With the budget spent, a new run could only fail, so none is begun. A stored run may have its answer.
         if let Err(spent) = self.meter.check()
-            && !self.has_run(&run_id).await?
+            && !self.batch.has_run(&run_id).await?
         {
             return Err(spent);
         }
@@ -50,7 +51,8 @@ impl Shared {
         {
             (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
         }
-        let (mut pauses, mut repeats) = (0, 0);
+        let mut pauses = 0;
+        let mut repeats = 0;
         while let (false, Err(error)) = (replayed, &result) {
             if self.outage.heed(error)? && pauses < MOST_PAUSES && self.can_repeat(error) {
                 pauses += 1;
@@ -62,7 +64,7 @@ impl Shared {
             self.wait_out_pause().await?;
             (result, replayed) = self.attempt(&run_id, input.clone(), true).await;
         }
-        // Rows that always fail come together in a rerun, and must not keep it from reaching the rest.
+        // In a rerun, the rows that always fail come one after another. They must not look like an outage.
         if !is_stored {
             self.outage.count(result.as_ref().err().filter(|error| may_pass(error)))?;
         }
@@ -98,26 +100,9 @@ impl Shared {
         self.batch.agent.0.durability.is_some() || error.partial_run().is_none_or(|run| run.steps == 0)
     }
 
-    #[cfg_attr(not(feature = "store"), expect(unused_variables))]
-    async fn has_run(&self, run_id: &str) -> Result<bool> {
-        #[cfg(feature = "store")]
-        if let Some(store) = self.batch.agent.store() {
-            return Ok(store.run_summary(run_id).await?.is_some());
-        }
-        Ok(false)
-    }
-
     /// Whether a stored failure gets another try.
-    #[cfg_attr(not(feature = "store"), expect(unused_variables))]
     async fn reopens(&self, run_id: &str, error: &Error) -> Result<bool> {
-        #[cfg(feature = "store")]
-        if let (ErrorCode::Cancelled, Some(store)) = (error.code, self.batch.agent.store())
-            && store
-                .run_summary(run_id)
-                .await?
-                .and_then(|run| run.error)
-                .is_some_and(|why| why.is_cancelled_through_store())
-        {
+        if error.code == ErrorCode::Cancelled && self.batch.was_cancelled_on_request(run_id).await? {
             return Ok(self.batch.retry_failed);
         }
         Ok(self.batch.retry_failed || may_pass(error) || may_concern_all(error))
@@ -128,10 +113,13 @@ impl Shared {
         let ran = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&ran);
         let mut run = self.batch.agent.start(input).id(run_id).cancellation_token(self.token.clone());
-        (run.options.meter, run.options.reopen, run.options.managed) = (Some(self.meter.clone()), reopen, true);
+        run.options.meter = Some(self.meter.clone());
+        run.options.reopen = reopen;
+        run.options.manager = Some(Manager::Batch(self.batch.name.clone()));
         run.options.format.clone_from(&self.format);
         let run = run.on_event(move |event| {
-            if let AgentEvent::RunStarted { .. } = event {
+            // A run that is set aside fails without starting.
+            if let AgentEvent::RunStarted { .. } | AgentEvent::Failed { .. } = event {
                 flag.store(true, Ordering::Relaxed);
             }
         });
@@ -143,21 +131,19 @@ impl Shared {
 
     fn concerns_all(&self, error: &Error) -> bool {
         match error.code {
-            // Not if it is the row's own budget.
+            // The row's own budget concerns that row alone.
             ErrorCode::BudgetExceeded => self.meter.check().is_err(),
-            // Not if a person cancelled this one row.
+            // A person may have cancelled only this row.
             ErrorCode::Cancelled => self.is_stopping(),
             _ => may_concern_all(error),
         }
     }
 
     fn is_stopping(&self) -> bool {
-        let agent = &self.batch.agent;
-        #[cfg(feature = "store")]
-        if agent.store().is_some_and(crate::store::Store::is_shutting_down) {
-            return true;
-        }
-        self.token.is_cancelled() || agent.0.token.as_ref().is_some_and(CancellationToken::is_cancelled)
+        let agents_token = self.batch.agent.0.token.as_ref();
+        self.batch.is_store_shutting_down()
+            || self.token.is_cancelled()
+            || agents_token.is_some_and(CancellationToken::is_cancelled)
     }
 }
 
@@ -167,7 +153,7 @@ fn is_garbled(error: &Error) -> bool {
     error.code == ErrorCode::InvalidResponse && error.context.finish_reason.is_none() && error.context.tool.is_none()
 }
 
-/// The failure says nothing about the row.
+/// Whether the failure is the provider's and says nothing about the row, so that another try may succeed.
 fn may_pass(error: &Error) -> bool {
     error.retryable || is_garbled(error)
 }

@@ -3,3 +3,5 @@
 
 pub mod run;
 pub mod secret;
+#[cfg(feature = "durable")]
+pub mod store;

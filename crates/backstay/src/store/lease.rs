@@ -1,119 +1,27 @@
-//! One lease for all the runs and fires of an open store.
-//!
-//! Work is claimed by writing an [`Owner`] beside it. One heartbeat renews the owner's row, whoever finds it dead or
-//! lapsed deletes the row, and every write for claimed work first checks that it is still there.
+//! Who owns claimed work. The rules that renew and end a lease are in `durable::lease`.
 
-use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
-use futures_util::future::OptionFuture;
-use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::fault::{Outcome, storage};
-use super::runs::Active;
-use super::{Inner, Owner, Roster, Store, Tx, lock};
-use crate::error::{Error, Result};
+use super::active::ActiveWork;
+use super::sync::lock;
 
-/// Keeps the store's lease renewed for as long as it, or any other, is held.
+/// The identity under which an open store claims work. It has a row in the database for as long as its lease lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+pub(crate) struct Owner(pub(super) i64);
+
+/// Keeps the store's lease renewed for as long as any clone is held.
 ///
-/// Dropping it frees nothing while the store has other work: write the release of what it claimed.
+/// Dropping it does not release what was claimed under it, because other work may keep the lease alive. Each claim needs
+/// a release of its own.
 #[derive(Clone)]
-pub(crate) struct Lease(Arc<Term>);
+pub(crate) struct Lease(Arc<LeaseState>);
 
-struct Term {
+struct LeaseState {
     owner: Owner,
     lost: CancellationToken,
-    roster: Arc<Roster>,
-    runs: Arc<Active>,
-}
-
-/// A store's current lease, if it has one.
-#[derive(Default)]
-pub(super) struct Tenure {
-    current: Mutex<Option<Lease>>,
-    starting: tokio::sync::Mutex<()>,
-}
-
-impl Store {
-    /// The store's lease. It costs a commit only when the store was idle or has lost its last one.
-    pub(crate) async fn lease(&self) -> Result<Lease> {
-        let Inner { tenure, settings, .. } = &*self.0;
-        if let Some(lease) = tenure.held() {
-            return Ok(lease);
-        }
-        // Those who queue here behind a locked store would each wait in turn; its bound covers them all.
-        let turn = tokio::time::timeout(settings.busy_timeout, tenure.starting.lock()).await;
-        let _turn = turn.map_err(|_| storage("the store gave no lease within its busy_timeout; it may be locked"))?;
-        if let Some(lease) = tenure.held() {
-            return Ok(lease);
-        }
-        let (length, roster) = (settings.lease, self.roster());
-        let ((owner, sign_of_life), age) =
-            self.write(move |tx| Ok((roster.enrol(tx, length)?, std::time::Instant::now()))).await?;
-        let renewed = Instant::now().checked_sub(age.elapsed()).unwrap_or_else(Instant::now);
-        let (lost, roster) = (CancellationToken::new(), self.roster());
-        let lease =
-            Lease(Arc::new(Term { owner, lost: lost.clone(), roster: roster.clone(), runs: self.0.runs.clone() }));
-        *lock(&tenure.current) = Some(lease.clone());
-        // The guard also covers a runtime that shuts down before the store does.
-        let (store, guard) = (Arc::downgrade(&self.0), lost.clone().drop_guard());
-        tokio::spawn(async move {
-            lost.run_until_cancelled(heartbeat(&store, owner, length, renewed)).await;
-            drop((guard, sign_of_life));
-            let resigned = store.upgrade().map(|store| Store(store).write(move |tx| roster.fence(tx, owner)));
-            // If this fails, whoever next looks finds the owner dead.
-            drop(OptionFuture::from(resigned).await);
-        });
-        Ok(lease)
-    }
-
-    pub(crate) fn roster(&self) -> Arc<Roster> {
-        Arc::clone(&self.0.roster)
-    }
-}
-
-/// Renews until the lease is lost or no longer needed.
-async fn heartbeat(store: &Weak<Inner>, owner: Owner, length: Duration, mut renewed: Instant) {
-    let mut pause = length / 3;
-    loop {
-        sleep(pause).await;
-        let Some(store) = store.upgrade().map(Store).filter(|store| !store.0.tenure.end_if_idle(owner)) else { return };
-        let asked = Instant::now();
-        let renewal = store.write(move |tx| owner.renew(tx));
-        drop(store);
-        pause = match timeout_at(renewed + length, renewal).await {
-            Ok(Ok(true)) => {
-                renewed = asked;
-                (length / 3).saturating_sub(asked.elapsed())
-            }
-            Ok(Err(error)) if Instant::now() + length / 15 < renewed + length => {
-                tracing::warn!(%error, "could not renew the store's lease");
-                length / 15
-            }
-            _ => return warn_of_loss(),
-        };
-    }
-}
-
-fn warn_of_loss() {
-    tracing::warn!("lost the store's lease; this process gives up its runs and fires");
-}
-
-impl Tenure {
-    fn held(&self) -> Option<Lease> {
-        lock(&self.current).clone().filter(|lease| !lease.lost().is_cancelled())
-    }
-
-    fn end_if_idle(&self, owner: Owner) -> bool {
-        lock(&self.current).take_if(|lease| lease.owner() == owner && Arc::strong_count(&lease.0) == 1).is_some()
-    }
-
-    pub(super) fn end(&self) -> Option<Owner> {
-        let lease = lock(&self.current).take()?;
-        lease.lost().cancel();
-        Some(lease.owner())
-    }
+    active: Arc<ActiveWork>,
 }
 
 impl Lease {
@@ -121,34 +29,45 @@ impl Lease {
         self.0.owner
     }
 
-    /// Fires when another process may have taken over: this one was fenced, or could not renew in time.
+    /// Fires when another process may have taken over: it removed this owner, or the lease was not renewed in time.
     pub(crate) fn lost(&self) -> &CancellationToken {
         &self.0.lost
     }
 
-    /// The fence. A write for claimed work calls it first, and so commits nothing once the lease is lost.
-    pub(crate) fn check(&self, tx: &Tx<'_>) -> Outcome<()> {
-        if !self.lost().is_cancelled() && self.owner().is_fenced(tx)? {
-            warn_of_loss();
-            self.lost().cancel();
-        }
-        if self.lost().is_cancelled() { Err(Self::lost_error().into()) } else { Ok(()) }
+    /// What the lease's store is working on in this process.
+    pub(crate) fn active(&self) -> &ActiveWork {
+        &self.0.active
+    }
+}
+
+/// A store's lease, while it has one.
+#[derive(Default)]
+pub(crate) struct CurrentLease {
+    lease: Mutex<Option<Lease>>,
+    /// Held by the one task that is getting a new lease.
+    pub(crate) starting: tokio::sync::Mutex<()>,
+}
+
+impl CurrentLease {
+    /// The lease, unless it has been lost.
+    pub(crate) fn get(&self) -> Option<Lease> {
+        lock(&self.lease).clone().filter(|lease| !lease.lost().is_cancelled())
     }
 
-    pub(crate) fn lost_error() -> Error {
-        storage("this process lost its lease on the store, so another may have taken its work over")
+    pub(crate) fn begin(&self, owner: Owner, active: Arc<ActiveWork>) -> Lease {
+        let lease = Lease(Arc::new(LeaseState { owner, lost: CancellationToken::new(), active }));
+        *lock(&self.lease) = Some(lease.clone());
+        lease
     }
 
-    /// Whether work claimed by `holder` is still held, by this store or another. If not, `holder` is now fenced and
-    /// the work is free to claim in this transaction.
-    pub(crate) fn is_held(&self, tx: &Tx<'_>, holder: Option<Owner>) -> Outcome<bool> {
-        let Some(other) = holder.filter(|&holder| holder != self.owner()) else { return Ok(holder.is_some()) };
-        self.0.roster.fence_lapsed(tx, Some(self.owner()))?;
-        Ok(!other.is_fenced(tx)?)
+    /// Ends this owner's lease if no work holds it, and says whether it did.
+    pub(crate) fn end_if_idle(&self, owner: Owner) -> bool {
+        lock(&self.lease).take_if(|lease| lease.owner() == owner && Arc::strong_count(&lease.0) == 1).is_some()
     }
 
-    /// The runs that the lease's store drives.
-    pub(super) fn runs(&self) -> &Active {
-        &self.0.runs
+    pub(super) fn end(&self) -> Option<Owner> {
+        let lease = lock(&self.lease).take()?;
+        lease.lost().cancel();
+        Some(lease.owner())
     }
 }

@@ -1,6 +1,6 @@
 //! A kit for testing code that uses backstay, with no key and no network.
 
-#[cfg(feature = "schedule")]
+#[cfg(feature = "durable")]
 mod clock;
 mod loopback;
 mod reply;
@@ -8,7 +8,7 @@ mod script;
 mod scripted;
 mod tool_context;
 
-#[cfg(feature = "schedule")]
+#[cfg(feature = "durable")]
 pub use clock::TestClock;
 pub use loopback::{HttpRequest, Loopback};
 pub use reply::Reply;

@@ -43,6 +43,12 @@ pub(crate) struct CallKey {
     pub(crate) position: usize,
 }
 
+impl CallKey {
+    pub(crate) fn idempotency_key(self, run_id: &str) -> String {
+        format!("{run_id}:{}:{}", self.step, self.position)
+    }
+}
+
 impl ToolContext {
     pub(crate) fn new(site: CallSite) -> Self {
         Self(Arc::new(Shared {
@@ -66,8 +72,7 @@ impl ToolContext {
     /// A key that is unique to this call, and the same on every resume and when the model repeats a call that did not
     /// succeed. Pass it to services that deduplicate.
     pub fn idempotency_key(&self) -> String {
-        let CallSite { run_id, key: CallKey { step, position }, .. } = self.site();
-        format!("{run_id}:{step}:{position}")
+        self.site().key.idempotency_key(&self.site().run_id)
     }
 
     /// When the call will be stopped: at the tool's time-out or the run's deadline, whichever is first.

@@ -2,14 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::sync::{Mutex, watch};
 
 use crate::error::Result;
-
-/// How soon a change by another process is seen.
-const POLL: Duration = Duration::from_millis(250);
+use crate::store::Subscription;
 
 /// Something in the store that changes.
 pub(super) trait Source: Send + 'static {
@@ -28,10 +25,10 @@ pub(super) struct Feed<S: Source> {
 }
 
 impl<S: Source> Feed<S> {
-    /// Keeps reading `source` for as long as the feed is held, and at once when `changed` says so.
-    pub(super) fn start(source: S, changed: Arc<Notify>) -> Arc<Self> {
+    /// Keeps reading `source` at each of its `changes`, for as long as the feed is held.
+    pub(super) fn start(source: S, changes: Subscription) -> Arc<Self> {
         let feed = Arc::new(Self { view: Default::default(), source: Mutex::new((source, 0)), requests: 0.into() });
-        tokio::spawn(Self::poll(Arc::downgrade(&feed), changed));
+        tokio::spawn(Self::follow(Arc::downgrade(&feed), changes));
         feed
     }
 
@@ -51,14 +48,11 @@ impl<S: Source> Feed<S> {
         Ok(())
     }
 
-    async fn poll(feed: Weak<Self>, changed: Arc<Notify>) {
+    async fn follow(feed: Weak<Self>, mut changes: Subscription) {
         let mut is_failing = false;
         loop {
-            let _ = tokio::time::timeout(POLL, changed.notified()).await;
-            let Some(feed) = feed.upgrade() else {
-                // The notice may have been meant for the feed that took this one's place.
-                return changed.notify_one();
-            };
+            changes.changed().await;
+            let Some(feed) = feed.upgrade() else { return };
             let fault = feed.refresh().await.err();
             if let Some(error) = fault.as_ref().filter(|_| !is_failing) {
                 tracing::warn!(%error, "browsers get no events until the store can be read again");
@@ -70,10 +64,12 @@ impl<S: Source> Feed<S> {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use futures_util::future::try_join_all;
 
     use super::*;
-    use crate::store::Shared;
+    use crate::store::{POLL, Store, Topic, WeakMap};
 
     struct Counted(Arc<AtomicU64>);
 
@@ -89,8 +85,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_thousand_followers_read_the_store_as_often_as_one() {
-        let (reads, feeds) = (Arc::new(AtomicU64::new(0)), Shared::default());
-        let join = |_| feeds.get_or("run", || Feed::start(Counted(Arc::clone(&reads)), Arc::default()));
+        let (reads, feeds) = (Arc::new(AtomicU64::new(0)), WeakMap::<_>::default());
+        let store = Store::in_memory().unwrap();
+        let join = |_| feeds.get_or("run", || Feed::start(Counted(Arc::clone(&reads)), store.subscribe(Topic::Jobs)));
         let followers: Vec<_> = (0..1000).map(join).collect();
         try_join_all(followers.iter().map(|feed| feed.refresh())).await.unwrap();
         assert_eq!(reads.swap(0, Ordering::SeqCst), 2);

@@ -18,7 +18,7 @@ use super::sse::last_event_id;
 use super::{Access, Hub};
 use crate::error::Result;
 use crate::schedule::{FireStatus, RunRecord, Skipped};
-use crate::store::Store;
+use crate::store::{Store, Topic};
 
 /// How many finished records a browser gets that names no event.
 const RECENT: u32 = 20;
@@ -34,7 +34,8 @@ pub(super) async fn events(
     let after = last_event_id(&request, Place::parse);
     let details = hub.grant(request, Access::Job { name: name.clone() }).await?.details;
     let (after, store) = (after?, hub.store.clone());
-    let feed = hub.jobs.get_or(&name, || Feed::start(History { store, name: name.clone() }, Arc::default()));
+    let feed =
+        hub.jobs.get_or(&name, || Feed::start(History { store, name: name.clone() }, hub.store.subscribe(Topic::Jobs)));
     feed.refresh().await?;
     let view = feed.view();
     let (job, place) = {

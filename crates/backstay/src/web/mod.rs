@@ -28,7 +28,7 @@ use refusal::Refusal;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
-use crate::store::{Shared, Store};
+use crate::store::{Store, WeakMap};
 
 type Authorize = Box<dyn Fn(Parts, Access) -> BoxFuture<'static, Result<Grant, StatusCode>> + Send + Sync>;
 
@@ -105,7 +105,7 @@ pub fn mount_events<S: Clone + Send + Sync + 'static>(router: Router<S>, events:
             .route("/chat/{agent}/{chat}/stream", get(chat::rejoin))
             .route("/chat/{agent}/{chat}/messages", get(chat::messages));
     }
-    let hub = Hub { store, authorize, chats, keep_alive, until, runs: Shared::default(), jobs: Shared::default() };
+    let hub = Hub { store, authorize, chats, keep_alive, until, runs: WeakMap::default(), jobs: WeakMap::default() };
     Ok(router.merge(routes.with_state(Arc::new(hub))))
 }
 
@@ -116,8 +116,8 @@ struct Hub {
     chats: HashMap<String, Chat>,
     keep_alive: Duration,
     until: CancellationToken,
-    runs: Shared<Feed<run::Journal>>,
-    jobs: Shared<Feed<job::History>>,
+    runs: WeakMap<Feed<run::Journal>>,
+    jobs: WeakMap<Feed<job::History>>,
 }
 
 impl Hub {

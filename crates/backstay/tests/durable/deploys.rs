@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use backstay::internal::store::log_of;
 use backstay::store::StoredStatus;
-use backstay::store::driver::log_of;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Bound, Decision, ErrorCode};
 use serde_json::json;

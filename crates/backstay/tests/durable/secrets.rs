@@ -93,7 +93,7 @@ async fn a_dependant_gets_a_supplied_result_whole_or_not_at_all() {
         agent.resume("r").await.unwrap();
         assert_eq!(*calls.lock().unwrap(), passed_on);
         assert!(
-            !json!(backstay::store::driver::log_of(&store.run("r").await.unwrap().unwrap()).records())
+            !json!(backstay::internal::store::log_of(&store.run("r").await.unwrap().unwrap()).records())
                 .to_string()
                 .contains(secret)
         );

@@ -55,7 +55,7 @@ async fn format_1_is_read_whole() {
     let mut statuses = Vec::new();
     for summary in store.runs(RunFilter::default()).await.unwrap() {
         let run = store.run(&summary.run_id).await.unwrap().unwrap();
-        let log = backstay::store::driver::log_of(&run);
+        let log = backstay::internal::store::log_of(&run);
         assert_eq!((log.machine().steps(), log.usage()), (summary.steps, summary.usage), "{}", summary.run_id);
         statuses.push(summary.status);
     }

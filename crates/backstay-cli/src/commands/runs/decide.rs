@@ -1,9 +1,9 @@
 //! `runs approve`, `deny` and `resolve`: which calls a person means, and what they say of them.
 
 use backstay::agent::PendingCall;
+use backstay::internal::store::log_of;
 use backstay::model::JsonObject;
 use backstay::store::StoredRun;
-use backstay::store::driver::log_of;
 use backstay::{Decision, Error, ErrorCode, Result};
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use backstay::Result;
 use backstay::agent::AgentBuilder;
-use backstay::store::driver::log_of;
+use backstay::internal::store::log_of;
 
 use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};

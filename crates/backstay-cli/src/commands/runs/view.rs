@@ -3,8 +3,8 @@
 use backstay::Decision;
 use backstay::agent::PendingCall;
 use backstay::internal::run::{Entry, Record};
+use backstay::internal::store::log_of;
 use backstay::model::ResultStatus;
-use backstay::store::driver::log_of;
 use backstay::store::{RunSummary, StoredRun, StoredStatus};
 use serde_json::json;
 

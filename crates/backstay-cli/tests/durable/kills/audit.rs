@@ -59,7 +59,7 @@ impl Audit {
                 continue;
             }
             let run = store.run(&id).await.unwrap().unwrap();
-            let log = backstay::store::driver::log_of(&run);
+            let log = backstay::internal::store::log_of(&run);
             let before = self.journals.insert(id.clone(), log.records().to_vec()).unwrap_or_default();
             assert_eq!(json!(log.records().get(..before.len())), json!(before), "{id} has lost a commit");
             let mut step = 0;

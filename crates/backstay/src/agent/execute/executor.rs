@@ -88,11 +88,6 @@ impl Executor {
         let own_budget = log.budget().into_iter().chain(options.budget).reduce(Budget::and);
         let budget = agent.0.budget.and(own_budget.unwrap_or_default());
         let listeners = agent.0.listeners.and(&options.listeners);
-        #[cfg(feature = "web")]
-        let listeners = agent.0.durability.iter().fold(listeners, |mut listeners, store| {
-            listeners.add(store.tap(&options.run_id));
-            listeners
-        });
         let mut unknown_rules =
             options.caller.as_ref().map(|call| call.site().unknown_rules.clone()).unwrap_or_default();
         unknown_rules.chosen = agent.0.on_unknown_outcome.or(unknown_rules.chosen);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::event::RunEvent;
 use super::narrator::Narrator;
 use crate::error::Result;
-use crate::store::{Draft, Live, Store, StoredStatus};
+use crate::store::{Draft, LiveDraft, Store, StoredStatus, Topic};
 use crate::web::Hub;
 use crate::web::feed::{Feed, Source};
 
@@ -79,7 +79,7 @@ pub(in crate::web) enum Item {
 pub(in crate::web) struct Follower {
     feed: Arc<Feed<Journal>>,
     story: watch::Receiver<Story>,
-    _live: Arc<Live>,
+    _live: LiveDraft,
     draft: watch::Receiver<Draft>,
     /// How many events it has had.
     pub(in crate::web) seen: usize,
@@ -97,14 +97,15 @@ struct DraftPlace {
 impl Hub {
     /// Starts before the first event of a run, which need not exist yet.
     pub(in crate::web) async fn follow(&self, run_id: &str) -> Result<Follower> {
-        let live = self.store.live(run_id);
+        let live = self.store.live_draft(run_id);
         let feed = self.runs.get_or(run_id, || {
+            let changes = self.store.subscribe(Topic::Journal(run_id.to_owned()));
             let (store, run_id) = (self.store.clone(), run_id.to_owned());
             let journal = Journal { store, run_id, narrator: Narrator::default(), unattended_since: None };
-            Feed::start(journal, Arc::clone(&live.committed))
+            Feed::start(journal, changes)
         });
         feed.refresh().await?;
-        Ok(Follower { story: feed.view(), feed, draft: live.draft.subscribe(), _live: live, seen: 0, in_draft: None })
+        Ok(Follower { story: feed.view(), feed, draft: live.subscribe(), _live: live, seen: 0, in_draft: None })
     }
 }
 

@@ -1,0 +1,114 @@
+//! The store's files on the disk: who may read them, and whether they are still the ones that were opened.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+#[cfg(unix)]
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::fault::storage;
+use crate::error::Result;
+use crate::store::sync::lock;
+
+/// The database and its write-ahead log, as they were when the store was opened.
+///
+/// SQLite goes on writing to a file that has been deleted or replaced, and those writes vanish with the process.
+pub(super) struct OpenFiles {
+    files: [(PathBuf, Option<FileId>); 2],
+    has_logged_loss: AtomicBool,
+}
+
+/// The device and the inode.
+type FileId = (u64, u64);
+
+impl OpenFiles {
+    pub(super) fn new(database: &Path) -> Self {
+        let files = ["", "-wal"].map(|suffix| {
+            let path = beside(database, suffix);
+            let id = file_id(&path).ok();
+            (path, id)
+        });
+        Self { files, has_logged_loss: AtomicBool::new(false) }
+    }
+
+    /// Fails if a path no longer leads to the file that is open.
+    pub(super) fn check(&self) -> Result<()> {
+        for (path, opened) in &self.files {
+            let Some(opened) = opened else { continue };
+            let fate = match file_id(path) {
+                Ok(id) if id == *opened => continue,
+                Ok(_) => "replaced",
+                Err(error) if error.kind() == io::ErrorKind::NotFound => "deleted or moved",
+                // A process that has dropped its privileges may be unable to look, though the file is in place.
+                Err(_) => continue,
+            };
+            let error = storage(format!(
+                "the store's file {} was {fate} while it was open; put it back, or restart this process",
+                path.display()
+            ));
+            if !self.has_logged_loss.swap(true, Ordering::Relaxed) {
+                tracing::error!(%error, "the store takes no more work");
+            }
+            return Err(error);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn file_id(path: &Path) -> io::Result<FileId> {
+    fs::metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Windows does not let an open database be deleted or replaced.
+#[cfg(not(unix))]
+fn file_id(path: &Path) -> io::Result<FileId> {
+    fs::metadata(path).map(|_| FileId::default())
+}
+
+/// Makes the file and its folder for their owner alone, unless they exist.
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
+    // Closing a file drops every lock that the process has on it, so no other thread may connect until it is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _creating = lock(&CREATING);
+    let mut folder = DirBuilder::new();
+    #[cfg(unix)]
+    folder.mode(0o700);
+    if let Some(parent) = path.parent() {
+        folder.recursive(true).create(parent)?;
+    }
+    match create_new(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Makes a new file for its owner alone.
+pub(super) fn create_new(path: &Path) -> io::Result<File> {
+    let mut file = OpenOptions::new();
+    #[cfg(unix)]
+    file.mode(0o600);
+    file.write(true).create_new(true).open(path)
+}
+
+/// Takes others' access away from a file that was copied or made by hand.
+/// SQLite gives new side files the mode of the main one.
+#[cfg(unix)]
+pub(super) fn keep_private(path: &Path) -> io::Result<()> {
+    for file in ["", "-wal", "-shm"].map(|suffix| beside(path, suffix)) {
+        let narrowed = fs::metadata(&file).and_then(|metadata| match metadata.permissions().mode() {
+            mode if mode & 0o077 == 0 => Ok(()),
+            mode => fs::set_permissions(&file, fs::Permissions::from_mode(mode & 0o700)),
+        });
+        narrowed.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
+}
+
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}

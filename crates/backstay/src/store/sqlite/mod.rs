@@ -1,0 +1,15 @@
+//! The SQLite backend: one file that the processes of a host share, or a database in memory.
+
+mod backend;
+mod busy;
+mod fault;
+mod file;
+mod format;
+mod liveness;
+mod open;
+mod readers;
+mod runs;
+mod session;
+mod sql;
+mod transaction;
+mod writer;
