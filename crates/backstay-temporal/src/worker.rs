@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use backstay::internal::job::AgentJob;
 use backstay::schedule::JobDefinition;
-use backstay::schedule::driver::Job;
 use backstay::{Agent, CancellationToken, Result};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
@@ -21,7 +21,7 @@ use crate::run::{RunActivities, RunWorkflow};
 pub struct Worker {
     fleet: Fleet,
     agents: Vec<Agent>,
-    jobs: Vec<Job>,
+    jobs: Vec<AgentJob>,
     max_concurrency: usize,
     cached_runs: usize,
     grace: Duration,
@@ -45,7 +45,7 @@ impl Worker {
     /// Adds a job, from [`JobBuilder::define`](backstay::schedule::JobBuilder::define), and its agent. A job of that
     /// name keeps its place, history and pause, and takes this schedule.
     pub fn job(mut self, job: JobDefinition) -> Self {
-        self.jobs.push(Job::of(job));
+        self.jobs.push(AgentJob::of(job));
         self
     }
 

@@ -45,6 +45,8 @@ pub mod error;
 pub mod fuzzing;
 #[doc(hidden)]
 pub mod internal;
+#[cfg(feature = "jobs")]
+mod job;
 #[cfg(all(doctest, feature = "batch", feature = "mcp", feature = "testing", feature = "web"))]
 mod manual;
 pub mod model;
@@ -52,7 +54,7 @@ pub mod policy;
 pub mod process;
 pub mod providers;
 mod run;
-#[cfg(feature = "schedule")]
+#[cfg(feature = "jobs")]
 pub mod schedule;
 mod secret;
 #[cfg(feature = "durable")]

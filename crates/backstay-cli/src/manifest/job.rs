@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use backstay::internal::job::check_name;
 use backstay::model::JsonObject;
 use backstay::policy::RetryBuilder;
 use backstay::schedule::{Cron, ForAgent, Jitter, JobBuilder, Misfire, Overlap, Schedule, Trigger};
@@ -16,8 +17,6 @@ use super::{Scope, Table};
 use crate::input;
 use crate::settings::Set;
 use crate::variables::Variables;
-
-const LONGEST_NAME: usize = 200;
 
 /// The cap of a policy that takes one, where the manifest gives none.
 const DEFAULT_LIMIT: u32 = 10;
@@ -81,10 +80,8 @@ impl JobSpec {
 
     /// Refuses here what registering would, so that a reload never stops halfway for it.
     pub(super) fn check_names(top: &Table<'_>) {
-        let is_bad =
-            |name: &&String| name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control);
-        for name in top.names("jobs").iter().filter(is_bad) {
-            top.reject("jobs", format_args!("the name {name:?} is not 1 to {LONGEST_NAME} bytes of printable text"));
+        for error in top.names("jobs").iter().filter_map(|name| check_name(name).err()) {
+            top.reject("jobs", &error.message);
         }
     }
 
@@ -102,7 +99,7 @@ impl JobSpec {
 }
 
 fn schedule(table: &mut Table<'_>) -> Schedule {
-    // With a problem noted the manifest is refused, so the stand-in never fires.
+    // If the trigger is wrong, the whole manifest is refused, so this placeholder never fires.
     let mut schedule = Schedule::new(trigger(table).unwrap_or(Trigger::Every(Duration::from_secs(1))));
     schedule.start_at = table.parse("start_at", instant);
     schedule.end_at = table.parse("end_at", instant);
@@ -124,7 +121,8 @@ fn trigger(table: &mut Table<'_>) -> Option<Trigger> {
     table.only_with("cron", &["tz"]);
     let zone = table.parse("tz", |zone: String| Cron::new("@daily", &zone).map(|_| zone).map_err(message));
     let cron = table.parse("cron", |text: String| Cron::new(&text, zone.as_deref().unwrap_or("UTC")).map_err(message));
-    let (every, at) = (table.duration("every"), table.parse("at", instant));
+    let every = table.duration("every");
+    let at = table.parse("at", instant);
     cron.map(Trigger::Cron).or(every.map(Trigger::Every)).or(at.map(Trigger::At))
 }
 
@@ -134,7 +132,9 @@ fn jitter(table: &mut Table<'_>) -> Option<Jitter> {
     }
     let range = |range: &mut Table<'_>| {
         range.insist(&["max"]);
-        let (min, max, seed) = (range.duration_or_zero("min"), range.duration("max"), range.get("seed"));
+        let min = range.duration_or_zero("min");
+        let max = range.duration("max");
+        let seed = range.get("seed");
         Some(Jitter::new(min.unwrap_or_default(), max?).set(seed, Jitter::seed))
     };
     table.table("jitter", range).flatten()
@@ -154,7 +154,8 @@ fn misfire(table: &mut Table<'_>) -> Misfire {
 fn overlap(table: &mut Table<'_>) -> Overlap {
     let limit = table.count("overlap_limit");
     let most = limit.unwrap_or(DEFAULT_LIMIT);
-    let (queue, allow) = (Overlap::Queue(most), Overlap::Allow(most));
+    let queue = Overlap::Queue(most);
+    let allow = Overlap::Allow(most);
     let choices = [("skip", Overlap::Skip), ("queue", queue), ("replace", Overlap::Replace), ("allow", allow)];
     let policy = table.choice("overlap", &choices).unwrap_or_default();
     if limit.is_some() && ![queue, allow].contains(&policy) {

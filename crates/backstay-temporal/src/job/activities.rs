@@ -1,19 +1,20 @@
 //! A job's activities. A tick only reads and writes objects, so one that is lost or repeated starts nothing.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use backstay::internal::job::AgentJob;
 use backstay::schedule::FireStatus;
-use backstay::schedule::driver::Job;
 use backstay::{CancellationToken, Result};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
-use super::ledger::{Fire, Ledger};
+use super::archive::Fire;
 use super::protocol::{Command, Order, Tick, Ticked};
-use super::tick::{Sighting, Ticker};
+use super::snapshot::Snapshot;
+use super::tick::{FireRun, TickResult, tick};
 use crate::fault::configuration;
 use crate::fleet::Fleet;
 use crate::objects::Key;
@@ -21,7 +22,7 @@ use crate::pulse::Pulse;
 use crate::run::{self, RunRequest};
 
 pub(crate) struct JobActivities {
-    jobs: HashMap<String, Job>,
+    jobs: HashMap<String, AgentJob>,
     fleet: Fleet,
     halt: CancellationToken,
 }
@@ -30,7 +31,7 @@ pub(crate) struct JobActivities {
 impl JobActivities {
     #[activity(name = "backstay.tick")]
     pub(crate) async fn tick(self: Arc<Self>, ctx: ActivityContext, tick: Tick) -> Result<Ticked, ActivityError> {
-        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.next_ledger(tick))).await??)
+        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.write_next_snapshot(tick))).await??)
     }
 
     #[activity(name = "backstay.act")]
@@ -49,54 +50,58 @@ impl JobActivities {
 }
 
 impl JobActivities {
-    pub(crate) fn new(jobs: HashMap<String, Job>, fleet: Fleet, halt: CancellationToken) -> Self {
+    pub(crate) fn new(jobs: HashMap<String, AgentJob>, fleet: Fleet, halt: CancellationToken) -> Self {
         Self { jobs, fleet, halt }
     }
 
-    /// A job that no worker has stands still, as one in a store does with no scheduler.
-    fn job(&self, name: &str) -> Result<&Job> {
+    /// The error makes Temporal try again, so a job that no worker has stands still until one has it.
+    fn job(&self, name: &str) -> Result<&AgentJob> {
         self.jobs.get(name).ok_or_else(|| configuration(format!("this worker has no job `{name}`")))
     }
 
-    async fn next_ledger(&self, Tick { job: standing, commands }: Tick) -> Result<Ticked> {
-        let (job, shelf) = (self.job(&standing.name)?, self.fleet.objects.shelf("jobs", &standing.name));
-        let mut ledger: Ledger = shelf.get(standing.ledger).await?;
-        for key in std::mem::replace(&mut ledger.litter, vec![standing.ledger]) {
+    async fn write_next_snapshot(&self, Tick { job: input, commands }: Tick) -> Result<Ticked> {
+        let definition = self.job(&input.name)?;
+        let shelf = self.fleet.job_objects(&input.name);
+        let mut snapshot: Snapshot = shelf.get(input.snapshot).await?;
+        for key in std::mem::replace(&mut snapshot.archive.litter, vec![input.snapshot]) {
             shelf.discard(key).await;
         }
-        (ledger.agent, ledger.history_limit) = (job.agent.name().to_owned(), job.history_limit);
+        snapshot.count_history(&shelf).await?;
+        let in_progress = snapshot.job.open.iter().filter(|fire| fire.is_in_progress());
+        let mut run_ids: HashSet<_> = in_progress.map(|fire| fire.record.fire_id.clone()).collect();
         for command in &commands {
-            if let Command::Follow(fire_id, resume) = command {
-                ledger.reopen(&shelf, fire_id, *resume).await?;
+            if let Command::Follow(fire_id, _) = command {
+                snapshot.load_fire(&shelf, fire_id).await?;
+                run_ids.insert(fire_id.clone());
             }
         }
-        let sightings = try_join_all(ledger.open.iter().map(|fire| self.sight(fire))).await?;
+        let runs = try_join_all(run_ids.into_iter().map(|id| self.read_run(id))).await?.into_iter().flatten().collect();
 
-        let mut ticker = Ticker::new(&mut ledger, &job.retry, Timestamp::now());
-        ticker.follow(sightings);
-        let replies = commands.into_iter().map(|command| ticker.obey(command)).collect();
-        ticker.advance();
-        let (wake, Ticker { mut orders, mut news, .. }) = (ticker.wake(), ticker);
-        let forgotten = ledger.trim(&shelf).await?;
-        orders.extend((!forgotten.is_empty()).then_some(Order::Forget(forgotten)));
-
-        // A failure that nobody hears of is logged.
-        news.retain(|fire| fire.record.status == FireStatus::Failed || job.callback(fire.record.status).is_some());
+        let TickResult { job, replies, mut orders, mut news, wake } =
+            tick(snapshot.job, definition, commands, runs, Timestamp::now());
+        snapshot.job = job;
+        let dropped = snapshot.trim(&shelf).await?;
+        if !dropped.is_empty() {
+            orders.push(Order::Forget(dropped));
+        }
+        // A failure is kept even with no callback, so that it is logged.
+        news.retain(|fire| {
+            fire.record.status == FireStatus::Failed || definition.callback(fire.record.status).is_some()
+        });
         let news = if news.is_empty() { None } else { Some(shelf.put(&news).await?) };
-        Ok(Ticked { ledger: shelf.put(&ledger).await?, replies, orders, news, wake })
+        Ok(Ticked { snapshot: shelf.put(&snapshot).await?, replies, orders, news, wake })
     }
 
-    async fn sight(&self, fire: &Fire) -> Result<Option<Sighting>> {
-        if fire.record.status == FireStatus::Pending {
-            return Ok(None);
-        }
-        let Some(run) = self.fleet.find_run(&fire.record.fire_id).await? else { return Ok(None) };
+    async fn read_run(&self, run_id: String) -> Result<Option<(String, FireRun)>> {
+        let Some(run) = self.fleet.find_run(&run_id).await? else { return Ok(None) };
         let is_bounded = run.memo.fire.as_ref().is_some_and(|fire| fire.until.is_some());
-        Ok(Some(Sighting { report: self.fleet.report(&run).await?, key: run.memo.report, is_bounded }))
+        let report = self.fleet.report(&run).await?;
+        Ok(Some((run_id, FireRun { report, report_key: run.memo.report, is_bounded })))
     }
 
     async fn carry_out(&self, name: &str, orders: Vec<Order>) -> Result<()> {
-        let (job, fleet) = (self.job(name)?, &self.fleet);
+        let job = self.job(name)?;
+        let fleet = &self.fleet;
         let fire = |attempt, until| {
             Some(run::Fire { job_workflow: fleet.job_workflow_id(name), attempt, until, resume: None })
         };
@@ -121,7 +126,8 @@ impl JobActivities {
     }
 
     async fn call_back(&self, name: &str, news: Key) -> Result<()> {
-        let (job, shelf) = (self.job(name)?, self.fleet.objects.shelf("jobs", name));
+        let job = self.job(name)?;
+        let shelf = self.fleet.job_objects(name);
         let fires: Vec<Fire> = shelf.get(news).await?;
         // All is read first, so that a failed read cannot make a callback run twice.
         for record in try_join_all(fires.into_iter().map(|fire| self.fleet.whole_record(fire))).await? {

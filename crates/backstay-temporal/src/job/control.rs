@@ -1,27 +1,28 @@
 //! Registering, reading and controlling jobs, from any process.
 
-use backstay::Result;
-use backstay::schedule::driver::Job;
+use backstay::internal::job::{AgentJob, JobState, RECENT_RECORDS};
 use backstay::schedule::{JobInfo, RunRecord};
+use backstay::{Error, Result};
 use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
 use jiff::Timestamp;
 use temporalio_client::WorkflowHandle;
 use temporalio_common::protos::temporal::api::enums::v1::WorkflowIdReusePolicy;
 
 use super::JobWorkflow;
-use super::ledger::{Fire, Ledger};
-use super::protocol::{Command, Standing};
+use super::archive::{Archive, Fire};
+use super::protocol::{Command, JobInput};
+use super::snapshot::Snapshot;
 use super::workflow::KIND;
-use crate::fault::{invalid, storage, temporal};
+use crate::fault::{storage, temporal};
 use crate::fleet::{Fleet, Start};
-use crate::objects::Key;
+use crate::objects::{Key, Shelf};
 use crate::run::Report;
 
-/// A name that no job has is an `InvalidRequest` error. Reading needs no worker; pausing, resuming and triggering do.
+/// A name that no job has is an `InvalidRequest` error that is not found. Reading needs no worker; pausing, resuming and triggering do.
 impl Fleet {
     /// Every job, by name.
     pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
-        let open = self.list::<Standing>(KIND).try_filter(|execution| ready(execution.is_open()));
+        let open = self.list::<JobInput>(KIND).try_filter(|execution| ready(execution.is_open()));
         let jobs = open.map_ok(|execution| async move { self.job(&execution.memo.name).await });
         let mut jobs: Vec<_> = jobs.try_buffered(16).try_collect().await?;
         jobs.sort_by(|a, b| a.name.cmp(&b.name));
@@ -30,12 +31,13 @@ impl Fleet {
 
     /// The job of this name.
     pub async fn job(&self, name: &str) -> Result<JobInfo> {
-        self.ledger(name).await?.info(&self.objects.shelf("jobs", name)).await
+        let (snapshot, recent) = self.read_job(name, RECENT_RECORDS).await?;
+        Ok(snapshot.job.info(Timestamp::now(), recent.into_iter().map(|fire| fire.record)))
     }
 
     /// A job's latest records, newest first.
     pub async fn job_history(&self, name: &str, limit: usize) -> Result<Vec<RunRecord>> {
-        let fires = self.ledger(name).await?.history(&self.objects.shelf("jobs", name), limit).await?;
+        let (_, fires) = self.read_job(name, limit).await?;
         stream::iter(fires).map(|fire| self.whole_record(fire)).buffered(16).try_collect().await
     }
 
@@ -57,29 +59,39 @@ impl Fleet {
     /// Ends a job and deletes its history, with the runs. A fire in progress goes on as a run. A worker that starts with the job
     /// registers it afresh.
     pub async fn remove_job(&self, name: &str) -> Result<()> {
-        let (key, shelf) = (self.standing(name).await?.ledger, self.objects.shelf("jobs", name));
+        let key = self.job_input(name).await?.snapshot;
+        let shelf = self.job_objects(name);
         self.job_handle(name).terminate(Default::default()).await.map_err(temporal)?;
-        // Not the whole shelf: a worker may be registering the name again.
-        let Some(mut ledger) = shelf.find::<Ledger>(key).await? else { return Ok(()) };
-        self.forget(ledger.empty(&shelf).await?).await?;
-        for key in ledger.litter.into_iter().chain([key]) {
+        // Objects are deleted one by one, and not by their prefix, as a worker may be registering the name again.
+        let Some(mut snapshot) = shelf.find::<Snapshot>(key).await? else { return Ok(()) };
+        self.forget(snapshot.drop_oldest(&shelf, usize::MAX).await?).await?;
+        for key in snapshot.archive.litter.into_iter().chain([key]) {
             shelf.discard(key).await;
         }
         Ok(())
     }
 
-    pub(crate) async fn register(&self, job: &Job) -> Result<()> {
-        let (name, shelf) = (&job.name, self.objects.shelf("jobs", &job.name));
+    /// Starts the job's workflow, or gives the running one this schedule.
+    pub(crate) async fn register(&self, job: &AgentJob) -> Result<()> {
+        let name = &job.name;
+        let shelf = self.job_objects(name);
         let seed = uuid::Uuid::now_v7().as_u128() as u32;
-        let mut ledger = Ledger::new(name, job.schedule.clone(), Timestamp::now(), seed);
-        ledger.agent = job.agent.name().to_owned();
-        let input = &Standing { name: name.clone(), takeover: self.takeover, ledger: shelf.put(&ledger).await? };
-        let (workflow_id, reuse) = (self.job_workflow_id(name), WorkflowIdReusePolicy::AllowDuplicate);
-        let start = Start { kind: KIND, workflow_id, input, memo: input, reuse, request_id: Key::new().to_string() };
+        let mut state = JobState::new(name.clone(), job.schedule.clone(), Timestamp::now(), seed);
+        state.agent = Some(job.agent.name().to_owned());
+        let snapshot = shelf.put(&Snapshot { job: state, archive: Archive::default() }).await?;
+        let input = &JobInput { name: name.clone(), takeover: self.takeover, snapshot };
+        let start = Start {
+            kind: KIND,
+            workflow_id: self.job_workflow_id(name),
+            input,
+            memo: input,
+            reuse: WorkflowIdReusePolicy::AllowDuplicate,
+            request_id: Key::new().to_string(),
+        };
         if self.start_workflow(start).await? {
             return Ok(());
         }
-        shelf.discard(input.ledger).await;
+        shelf.discard(snapshot).await;
         let define = Command::Define(Box::new(job.schedule.clone()));
         self.job_handle(name).signal(JobWorkflow::tell, define, Default::default()).await.map_err(temporal)
     }
@@ -89,8 +101,13 @@ impl Fleet {
         format!("{}/job/{name}", self.queue)
     }
 
-    pub(super) async fn whole_record(&self, Fire { mut record, report, .. }: Fire) -> Result<RunRecord> {
-        if let Some(key) = report {
+    pub(super) fn job_objects(&self, name: &str) -> Shelf {
+        self.objects.shelf("jobs", name)
+    }
+
+    /// The fire's record, with its output.
+    pub(super) async fn whole_record(&self, Fire { mut record, driver, .. }: Fire) -> Result<RunRecord> {
+        if let (None, Some(key)) = (&record.output, driver.report) {
             // The bucket's own rules may have expired it.
             let report = self.objects.shelf("runs", &record.fire_id).find::<Report>(key).await?;
             record.output = report.and_then(|report| report.output);
@@ -99,26 +116,37 @@ impl Fleet {
     }
 
     async fn ask(&self, name: &str, command: Command) -> Result<Option<RunRecord>> {
-        self.standing(name).await?;
+        self.job_input(name).await?;
         let handle = self.job_handle(name);
         self.answered(handle.execute_update(JobWorkflow::ask, command, Default::default())).await?.map_err(temporal)
     }
 
-    async fn ledger(&self, name: &str) -> Result<Ledger> {
-        let mut key = self.standing(name).await?.ledger;
+    /// The job's latest snapshot, and up to `limit` of its fires.
+    async fn read_job(&self, name: &str, limit: usize) -> Result<(Snapshot, Vec<Fire>)> {
+        let shelf = self.job_objects(name);
+        let mut key = self.job_input(name).await?.snapshot;
         loop {
-            let read = self.objects.shelf("jobs", name).get(key).await;
-            // Ticks delete the ledgers that they have replaced.
-            let latest = if read.is_ok() { key } else { self.standing(name).await?.ledger };
-            if std::mem::replace(&mut key, latest) == latest {
-                return read;
+            let read = async {
+                let snapshot: Snapshot = shelf.get(key).await?;
+                let fires = snapshot.history(&shelf, limit).await?;
+                Ok((snapshot, fires))
+            };
+            let error = match read.await {
+                Ok(found) => return Ok(found),
+                Err(error) => error,
+            };
+            // Ticks delete the objects that they have replaced, so a failed read is repeated if there has been one.
+            let latest = self.job_input(name).await?.snapshot;
+            if latest == key {
+                return Err(error);
             }
+            key = latest;
         }
     }
 
-    async fn standing(&self, name: &str) -> Result<Standing> {
+    async fn job_input(&self, name: &str) -> Result<JobInput> {
         let open = self.describe(self.job_workflow_id(name)).await?.filter(|execution| execution.is_open());
-        open.map(|execution| execution.memo).ok_or_else(|| invalid(format!("no job is named {name:?}")))
+        open.map(|execution| execution.memo).ok_or_else(|| Error::not_found(format!("no job is named {name:?}")))
     }
 
     fn job_handle(&self, name: &str) -> WorkflowHandle<temporalio_client::Client, JobWorkflow> {

@@ -1,10 +1,11 @@
-//! A job on Temporal. Its workflow keeps the timer and the key of its ledger; a tick gives the next ledger and what to
-//! do about it; and each fire is a run like any other.
+//! A job on Temporal. Its workflow keeps the timer and the key of a snapshot of the job's state. Each tick writes the
+//! next snapshot and says what to do about it. Each fire is a run like any other.
 
 mod activities;
+mod archive;
 mod control;
-mod ledger;
 mod protocol;
+mod snapshot;
 mod tick;
 mod workflow;
 

@@ -11,31 +11,36 @@ use crate::objects::Key;
 
 /// The workflow's input and memo.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct JobInput {
     pub(super) name: String,
     pub(super) takeover: Duration,
-    pub(super) ledger: Key,
+    #[serde(rename = "ledger")]
+    pub(super) snapshot: Key,
 }
 
+/// What a client, a worker or a run asks of a job. The next tick carries it out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     Define(Box<Schedule>),
     Pause,
     Resume,
     Trigger,
-    /// Someone has resumed the run of this fire. The run says so at each change, with the same key.
+    /// Someone has resumed the run of this fire. The run repeats this at each change, with the key that names the resume.
     Follow(String, Key),
 }
 
+/// The input of the tick's activity.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Tick {
-    pub(super) job: Standing,
+    pub(super) job: JobInput,
     pub(super) commands: Vec<Command>,
 }
 
+/// The result of the tick's activity.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ticked {
-    pub(super) ledger: Key,
+    #[serde(rename = "ledger")]
+    pub(super) snapshot: Key,
     /// For each command, the record of the fire that it queued or the slots that it skipped.
     pub(super) replies: Vec<Option<RunRecord>>,
     pub(super) orders: Vec<Order>,

@@ -10,7 +10,7 @@ use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult, WorkflowTermination};
 
 use super::JobActivities;
-use super::protocol::{Command, Standing, Tick};
+use super::protocol::{Command, JobInput, Tick};
 use crate::workflow::{by, carrying, first_done, has_long_history, publish, repeatable, until};
 
 pub(super) const KIND: &str = "backstay.job";
@@ -20,7 +20,7 @@ const LONGEST_CALLBACKS: std::time::Duration = std::time::Duration::from_secs(60
 
 #[workflow]
 pub(crate) struct JobWorkflow {
-    job: Standing,
+    job: JobInput,
     /// Each command for the next tick, with its number if someone waits for the reply.
     commands: Vec<(Command, Option<u64>)>,
     replies: BTreeMap<u64, Option<RunRecord>>,
@@ -31,7 +31,7 @@ pub(crate) struct JobWorkflow {
 #[workflow_methods]
 impl JobWorkflow {
     #[init]
-    fn new(_ctx: &WorkflowContextView, job: Standing) -> Self {
+    fn new(_ctx: &WorkflowContextView, job: JobInput) -> Self {
         Self { job, commands: Vec::new(), replies: BTreeMap::new(), asked: 0, is_poked: false }
     }
 
@@ -40,18 +40,19 @@ impl JobWorkflow {
         drive(ctx).await
     }
 
-    /// A fire's run has something new to say.
+    /// Asks for a tick, because a fire's run has changed.
     #[signal]
     pub(crate) fn poke(&mut self, _ctx: &mut SyncWorkflowContext<Self>) {
         self.is_poked = true;
     }
 
-    /// For a run, or a worker that is starting, which cannot wait for an answer.
+    /// Queues a command with no reply, for a sender that cannot wait: a run, or a worker that is starting.
     #[signal]
     pub(crate) fn tell(&mut self, _ctx: &mut SyncWorkflowContext<Self>, command: Command) {
         self.commands.push((command, None));
     }
 
+    /// Queues a command, and gives its reply after the next tick.
     #[update]
     pub(crate) async fn ask(ctx: &mut WorkflowContext<Self>, command: Command) -> Option<RunRecord> {
         let number = ctx.state_mut(|job| {
@@ -67,14 +68,15 @@ impl JobWorkflow {
 async fn drive(ctx: &WorkflowContext<JobWorkflow>) -> WorkflowResult<()> {
     let mut callbacks = Vec::new();
     while !ctx.cancellation_token().is_cancelled() {
-        let (mut job, (commands, askers)): (_, (_, Vec<_>)) = ctx.state_mut(|workflow| {
+        let mut job = ctx.state(|workflow| workflow.job.clone());
+        let (commands, askers): (_, Vec<_>) = ctx.state_mut(|workflow| {
             workflow.is_poked = false;
-            (workflow.job.clone(), workflow.commands.drain(..).unzip())
+            workflow.commands.drain(..).unzip()
         });
         let options = |summary| repeatable(job.takeover, summary);
         let ticked =
             ctx.execute_activity(JobActivities::tick, Tick { job: job.clone(), commands }, options("tick")).await?;
-        job.ledger = ticked.ledger;
+        job.snapshot = ticked.snapshot;
         publish(ctx, job.clone())?;
         ctx.state_mut(|workflow| {
             workflow.job = job.clone();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstay::agent::Run;
+use backstay::internal::job::retry_bound;
 use backstay::internal::run::{Entry, Executor, Record, RunLog};
 use backstay::policy::Deadline;
-use backstay::schedule::driver::retry_bound;
 use backstay::{Agent, Bound, CancellationToken, Error, ErrorCode, Message, Result};
 use jiff::Timestamp;
 use temporalio_macros::activities;

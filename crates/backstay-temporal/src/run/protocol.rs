@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
+use backstay::internal::job::output_of;
 use backstay::internal::run::{Entry, Failure, Machine, RunLog, SkipReason, Verdict};
 use backstay::internal::store::summary_of;
 use backstay::model::{Digest, EffectiveBound};
-use backstay::schedule::driver::output_of;
 use backstay::store::{RunSummary, StoredStatus};
 use backstay::{Error, ErrorCode, Outcome};
 use jiff::Timestamp;

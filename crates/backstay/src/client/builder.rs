@@ -150,8 +150,6 @@ impl<P> ClientBuilder<P> {
             observers: self.observers,
             trace_content: self.trace_content,
             schemas: Default::default(),
-            #[cfg(feature = "schedule")]
-            schedulers: std::sync::OnceLock::new(),
         })))
     }
 }

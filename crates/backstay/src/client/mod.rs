@@ -5,6 +5,8 @@ mod call;
 mod embed;
 mod endpoint;
 mod generate;
+#[cfg(feature = "jobs")]
+mod id;
 mod object;
 mod reading;
 mod span;
@@ -16,6 +18,8 @@ use std::sync::Arc;
 
 pub use builder::ClientBuilder;
 use endpoint::{Endpoint, Fallback};
+#[cfg(feature = "jobs")]
+pub(crate) use id::ClientId;
 use object::SchemaCache;
 pub use object::{ObjectEvent, ObjectResponse, ObjectStream};
 pub use stream::ChatStream;
@@ -41,9 +45,6 @@ struct Shared {
     observers: Vec<Observer>,
     trace_content: bool,
     schemas: SchemaCache,
-    /// The client's schedulers, whose type lives in a module above this one.
-    #[cfg(feature = "schedule")]
-    schedulers: std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>>,
 }
 
 impl Client {
@@ -52,9 +53,9 @@ impl Client {
         ClientBuilder::new(provider)
     }
 
-    #[cfg(feature = "schedule")]
-    pub(crate) fn schedulers(&self) -> &std::sync::OnceLock<Box<dyn std::any::Any + Send + Sync>> {
-        &self.0.schedulers
+    #[cfg(feature = "jobs")]
+    pub(crate) fn id(&self) -> ClientId {
+        ClientId(Arc::<Shared>::downgrade(&self.0))
     }
 
     /// Each bound's value and source.

@@ -1,26 +1,22 @@
 //! An agent as a job. A fire is a durable run with the fire's id, so a retry, a decision and a restart all resume it.
 
-use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
-use super::builder::job_starters;
-use super::engine::Engine;
-use super::handover::with_handover;
-use super::plan::{Schedule, Trigger, output_of};
-use super::task::{Attempt, Attempted, End, Task};
-use super::{JobBuilder, JobDefinition, ScheduledJob, Scheduler};
+use super::builder::{JobBuilder, job_starters};
+use super::definition::JobDefinition;
+use super::handle::ScheduledJob;
+use super::scheduler::Scheduler;
+use super::task::{Attempt, Interrupted, Takeover, Task};
+use crate::agent::journal::Manager;
 use crate::agent::{Agent, Run};
-use crate::client::Client;
 use crate::error::{Error, ErrorCode, Result};
+use crate::job::{AttemptReport, Progress, Schedule, Trigger, output_of};
 use crate::model::{Bound, EffectiveBound};
 use crate::run::{Input, Outcome};
-use crate::store::{Store, StoredStatus, lock};
-
-/// How soon a waiting fire hears of a decision.
-const DECISION_POLL: Duration = Duration::from_millis(500);
+use crate::store::{Store, StoredStatus, Topic};
 
 /// What a [`JobBuilder`] for an agent holds besides the schedule.
 #[derive(Debug)]
@@ -32,44 +28,6 @@ pub struct ForAgent {
 
 impl Agent {
     job_starters!(ForAgent, |agent| ForAgent { agent, scheduler: None, context: Ok(Value::Null) });
-
-    /// The scheduler that gets this agent's jobs: its client's one for the agent's store, or for memory.
-    pub fn scheduler(&self) -> Result<Scheduler> {
-        let Some(store) = self.store() else { return self.0.client.scheduler() };
-        let schedulers = Schedulers::of(&self.0.client)?;
-        let mut stored = lock(&schedulers.stored);
-        stored.retain(|engine| engine.strong_count() > 0);
-        let found = stored.iter().filter_map(Weak::upgrade).find(|engine| engine.store.is(store));
-        Ok(found.map(|engine| Scheduler { engine }).unwrap_or_else(|| {
-            let made = Scheduler::new(store.clone());
-            stored.push(Arc::downgrade(&made.engine));
-            made
-        }))
-    }
-}
-
-/// A client's schedulers. Those of stores last while they have jobs or handles, so a client keeps no file open.
-#[derive(Default)]
-struct Schedulers {
-    in_memory: Mutex<Option<Scheduler>>,
-    stored: Mutex<Vec<Weak<Engine>>>,
-}
-
-impl Schedulers {
-    fn of(client: &Client) -> Result<&Self> {
-        let slot = client.schedulers().get_or_init(|| Box::new(Self::default()));
-        slot.downcast_ref().ok_or_else(|| Error::configuration("the client has no schedulers"))
-    }
-}
-
-impl Client {
-    /// The scheduler for the jobs of this client's agents that have no store. It is made when first needed.
-    pub fn scheduler(&self) -> Result<Scheduler> {
-        let schedulers = Schedulers::of(self)?;
-        let mut slot = lock(&schedulers.in_memory);
-        let scheduler = slot.take().map_or_else(Scheduler::in_memory, Ok)?;
-        Ok(slot.insert(scheduler).clone())
-    }
 }
 
 impl JobBuilder<ForAgent> {
@@ -89,7 +47,8 @@ impl JobBuilder<ForAgent> {
 
     /// Starts the job, which runs the agent on `input` at each fire, and resolves once it is registered.
     pub async fn invoke(mut self, input: impl Into<Input>) -> Result<ScheduledJob> {
-        let (ForAgent { agent, scheduler, context }, input) = (self.target, checked(input.into())?);
+        let ForAgent { agent, scheduler, context } = self.target;
+        let input = checked(input.into())?;
         let scheduler = scheduler.map_or_else(|| agent.scheduler(), Ok)?;
         let store = scheduler.store().clone();
         if agent.store().is_some_and(|own| !own.is(&store)) {
@@ -100,7 +59,8 @@ impl JobBuilder<ForAgent> {
         }
         self.spec.tokens.extend(agent.0.token.clone());
         let name = agent.name().to_owned();
-        self.spec.register(&scheduler, Some(name), Arc::new(AgentTask { agent, store, input, context: context? })).await
+        let task = AgentTask { agent: agent.with_store(&store), store, input, context: context? };
+        self.spec.register(&scheduler, Some(name), Arc::new(task)).await
     }
 
     /// Describes the job without starting it, for a driver that runs jobs elsewhere. It needs a name.
@@ -125,47 +85,54 @@ struct AgentTask {
 
 impl AgentTask {
     async fn prepare(&self, attempt: &Attempt) -> Result<Run> {
-        let (agent, fire) = (with_handover(&self.agent, &self.store, attempt), &attempt.fire);
+        let fire = &attempt.fire;
         let stored = if attempt.continues { self.store.run(&fire.id).await? } else { None };
         let stored = stored.filter(|run| !run.log.records().is_empty());
         let mut run = match stored {
-            // It goes on with the input that it began with, though the job may have another by now.
-            Some(_) => agent.stored(&fire.id),
-            None => agent.start(self.input.clone()).id(&fire.id).context(&self.context),
+            // The run goes on with the input that it began with, though the job may have another by now.
+            Some(_) => self.agent.stored(&fire.id),
+            None => self.agent.start(self.input.clone()).id(&fire.id).context(&self.context),
         };
         run.options.reopen = attempt.retries && stored.is_some_and(|run| run.summary.status == StoredStatus::Failed);
-        (run.options.managed, run.options.deadline) = (true, Some(fire.deadline));
+        run.options.manager = Some(Manager::Job(attempt.job.clone()));
+        run.options.release = Some(attempt.release.clone());
+        run.options.deadline = Some(fire.deadline);
         Ok(run.cancellation_token(fire.token.clone()))
     }
 
-    /// An error is the fire's own only if the run is over, or could never go on.
-    async fn judge(&self, error: Error, attempt: &Attempt) -> End {
-        let is_over = match self.store.run_summary(&attempt.fire.id).await {
-            Ok(summary) => summary.is_some_and(|run| run.status.is_finished()),
-            Err(unreadable) => return End::Interrupted(unreadable),
-        };
-        let handed_over = attempt.release.is_cancelled() || self.store.is_shutting_down();
+    /// An error is the fire's own only if its run is over, or could never go on.
+    async fn progress_after(&self, error: Error, attempt: &Attempt) -> Result<Progress, Interrupted> {
+        let summary = self.store.run_summary(&attempt.fire.id).await.map_err(Interrupted)?;
+        let is_over = summary.is_some_and(|run| run.status.is_finished());
+        let was_released = attempt.release.drain.is_cancelled() || self.store.is_shutting_down();
         match error.code {
             _ if is_over => {}
-            ErrorCode::Storage => return End::Interrupted(error),
-            ErrorCode::Cancelled if handed_over => return End::Interrupted(error),
-            _ => self.discard(&attempt.fire.id).await,
+            ErrorCode::Storage => return Err(Interrupted(error)),
+            ErrorCode::Cancelled if was_released => return Err(Interrupted(error)),
+            _ => self.cancel_run(&attempt.fire.id).await,
         }
-        End::Finished(Err(error))
+        Ok(Progress::Failed(error))
     }
 }
 
 impl Task for AgentTask {
-    fn attempt(&self, attempt: Attempt) -> BoxFuture<'_, Attempted> {
+    fn attempt(&self, attempt: Attempt) -> BoxFuture<'_, Result<AttemptReport, Interrupted>> {
         Box::pin(async move {
-            let end = match async { self.prepare(&attempt).await?.outcome().await }.await {
+            let progress = match async { self.prepare(&attempt).await?.outcome().await }.await {
                 Ok(Outcome::Finished(run)) => {
-                    return Attempted { usage: Some(run.usage_total), end: End::Finished(Ok(Some(output_of(run)))) };
+                    return Ok(AttemptReport {
+                        usage: Some(run.usage_total),
+                        unknown_outcomes: Some(run.unknown_outcomes().into_iter().cloned().collect()),
+                        progress: Progress::Succeeded(Some(output_of(run))),
+                    });
                 }
-                Ok(Outcome::Suspended(_)) => End::Waiting,
-                Err(error) => self.judge(error, &attempt).await,
+                Ok(Outcome::Suspended(_)) => Progress::Waiting,
+                Err(error) => self.progress_after(error, &attempt).await?,
             };
-            Attempted { end, usage: self.store.run_summary(&attempt.fire.id).await.ok().flatten().map(|run| run.usage) }
+            // A fire that failed early has no run.
+            let summary = self.store.run_summary(&attempt.fire.id).await.ok().flatten();
+            let (usage, unknown_outcomes) = summary.map(|run| (run.usage, run.unknown_outcomes)).unzip();
+            Ok(AttemptReport { progress, usage, unknown_outcomes })
         })
     }
 
@@ -173,14 +140,14 @@ impl Task for AgentTask {
         self.agent.timeouts().get(Bound::TotalExecution)
     }
 
-    fn is_resumable(&self) -> bool {
-        true
+    fn takeover(&self) -> Takeover {
+        Takeover::Resume
     }
 
     fn decided<'a>(&'a self, fire_id: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async move {
+            let mut hints = self.store.subscribe(Topic::Run(fire_id.to_owned()));
             loop {
-                tokio::time::sleep(DECISION_POLL).await;
                 let now = self.store.clock().now();
                 match self.store.run_summary(fire_id).await {
                     Ok(Some(run))
@@ -188,11 +155,12 @@ impl Task for AgentTask {
                     Ok(_) => return,
                     Err(error) => tracing::warn!(%error, "cannot see whether a waiting fire has been decided"),
                 }
+                hints.changed().await;
             }
         })
     }
 
-    fn discard<'a>(&'a self, fire_id: &'a str) -> BoxFuture<'a, ()> {
+    fn cancel_run<'a>(&'a self, fire_id: &'a str) -> BoxFuture<'a, ()> {
         // There may be no run yet.
         Box::pin(async move { drop(self.store.cancel_if_unfinished(fire_id).await) })
     }

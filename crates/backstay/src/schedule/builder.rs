@@ -1,3 +1,5 @@
+//! The settings that the jobs of agents and of closures share.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,16 +8,18 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::callbacks::{Callbacks, callback_setters};
-use super::engine::Blueprint;
-use super::plan::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger};
+use super::definition::{AgentJob, JobDefinition};
+use super::engine::NewJob;
+use super::handle::ScheduledJob;
+use super::scheduler::Scheduler;
 use super::task::Task;
-use super::{ScheduledJob, Scheduler, driver};
 use crate::agent::Agent;
 use crate::error::{Error, Result};
+use crate::job::{Cron, Jitter, Misfire, Overlap, RunRecord, Schedule, Trigger, check_name};
 use crate::policy::Retry;
 use crate::run::Input;
 
-const LONGEST_NAME: usize = 200;
+const DEFAULT_HISTORY_LIMIT: u32 = 1000;
 
 /// Describes a job. `invoke` checks it and starts it.
 #[must_use = "a job starts at `invoke`"]
@@ -24,10 +28,7 @@ pub struct JobBuilder<Target> {
     pub(super) target: Target,
 }
 
-/// An agent's job that no scheduler here has, for the workers of `backstay-temporal`. [`JobBuilder::define`] makes it.
-#[derive(Clone, Debug)]
-pub struct JobDefinition(pub(super) driver::Job);
-
+/// The settings so far, which have yet to be checked.
 pub(super) struct Spec {
     /// With `cron` set, its trigger is a placeholder until the zone is known.
     schedule: Schedule,
@@ -35,7 +36,7 @@ pub(super) struct Spec {
     tz: Option<String>,
     name: Option<String>,
     retry: Retry,
-    keep: u32,
+    history_limit: u32,
     callbacks: Callbacks,
     pub(super) tokens: Vec<CancellationToken>,
 }
@@ -68,8 +69,17 @@ pub(super) use job_starters;
 
 impl<Target> JobBuilder<Target> {
     pub(super) fn new(schedule: Schedule, target: Target) -> Self {
-        let (retry, callbacks, tokens) = Default::default();
-        Self { spec: Spec { schedule, cron: None, tz: None, name: None, retry, keep: 1000, callbacks, tokens }, target }
+        let spec = Spec {
+            schedule,
+            cron: None,
+            tz: None,
+            name: None,
+            retry: Retry::default(),
+            history_limit: DEFAULT_HISTORY_LIMIT,
+            callbacks: Callbacks::default(),
+            tokens: Vec::new(),
+        };
+        Self { spec, target }
     }
 
     pub(super) fn with_cron(mut self, expression: String) -> Self {
@@ -140,7 +150,7 @@ impl<Target> JobBuilder<Target> {
 
     /// How many finished records the history keeps: those that ended last. The default is 1,000.
     pub fn history_limit(mut self, records: u32) -> Self {
-        self.spec.keep = records;
+        self.spec.history_limit = records;
         self
     }
 
@@ -165,22 +175,22 @@ impl Spec {
         agent: Option<String>,
         task: Arc<dyn Task>,
     ) -> Result<ScheduledJob> {
-        let Self { schedule, name, retry, keep, callbacks, tokens, .. } =
-            self.checked(scheduler.store().path().is_some())?;
+        let Self { schedule, name, retry, history_limit, callbacks, tokens, .. } =
+            self.checked(scheduler.store().is_shared())?;
         if tokens.iter().any(CancellationToken::is_cancelled) {
             return Err(Error::cancelled());
         }
-        let blueprint = Blueprint { name, agent, schedule: Arc::new(schedule), retry, keep, callbacks, tokens, task };
-        Ok(ScheduledJob::new(scheduler.engine.clone(), scheduler.engine.register(blueprint).await?))
+        let job = NewJob { name, agent, schedule, retry, history_limit, callbacks, tokens, task };
+        Ok(ScheduledJob::new(scheduler.engine.clone(), scheduler.engine.register(job).await?))
     }
 
     pub(super) fn define(self, agent: Agent, input: Input, context: serde_json::Value) -> Result<JobDefinition> {
-        let Self { schedule, name, retry, keep: history_limit, callbacks, .. } = self.checked(true)?;
+        let Self { schedule, name, retry, history_limit, callbacks, .. } = self.checked(true)?;
         let name = name.unwrap_or_default();
-        Ok(JobDefinition(driver::Job { name, agent, input, context, schedule, retry, history_limit, callbacks }))
+        Ok(JobDefinition(AgentJob { name, agent, input, context, schedule, retry, history_limit, callbacks }))
     }
 
-    /// With its real trigger.
+    /// Parses the cron expression, now that its zone is known, and refuses settings that could not work.
     fn checked(mut self, needs_name: bool) -> Result<Self> {
         let Self { schedule, cron, tz, .. } = &mut self;
         match (cron.as_deref(), &schedule.trigger, tz.as_deref()) {
@@ -194,23 +204,18 @@ impl Spec {
             (None, _, None) => {}
         }
         schedule.validate()?;
-        check_name(self.name.as_deref(), needs_name)?;
-        if self.keep == 0 {
+        match &self.name {
+            Some(name) => check_name(name)?,
+            None if needs_name => {
+                let message = "a job in a store needs a name, by which a restart finds it: call `.name(..)`";
+                return Err(Error::configuration(message));
+            }
+            None => {}
+        }
+        if self.history_limit == 0 {
             return Err(Error::configuration("history_limit is at least 1"));
         }
         Ok(self)
-    }
-}
-
-fn check_name(name: Option<&str>, is_needed: bool) -> Result<()> {
-    match name {
-        None if is_needed => {
-            Err(Error::configuration("a job in a store needs a name, by which a restart finds it: call `.name(..)`"))
-        }
-        Some(name) if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) => {
-            Err(Error::configuration(format!("a job's name has 1 to {LONGEST_NAME} bytes and no control characters")))
-        }
-        _ => Ok(()),
     }
 }
 

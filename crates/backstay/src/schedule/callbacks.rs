@@ -7,8 +7,8 @@ use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::JobEvent;
-use super::plan::RunRecord;
+use super::event::JobEvent;
+use crate::job::RunRecord;
 use crate::store::{Store, lock};
 
 /// A scheduler's callbacks take at most this many of tokio's blocking threads, which the store's reads need too.
@@ -70,21 +70,22 @@ pub(super) use callback_setters;
 
 /// The threads on which a scheduler's callbacks run.
 #[derive(Clone)]
-pub(super) struct Threads(Arc<Semaphore>);
+pub(super) struct CallbackThreads(Arc<Semaphore>);
 
-impl Default for Threads {
+impl Default for CallbackThreads {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(MOST_THREADS)))
     }
 }
 
-impl Threads {
+impl CallbackThreads {
     /// Returns false if the runtime is shutting down and the callback did not run.
     pub(super) async fn call(&self, callback: Callback, record: Arc<RunRecord>) -> bool {
-        let (slot, seen) = (self.0.clone().acquire_owned().await, record.clone());
+        let permit = self.0.clone().acquire_owned().await;
+        let argument = record.clone();
         let call = tokio::task::spawn_blocking(move || {
-            let _slot = slot;
-            callback(&seen);
+            let _permit = permit;
+            callback(&argument);
         });
         match call.await {
             Err(error) if error.is_cancelled() => return false,
@@ -95,26 +96,27 @@ impl Threads {
     }
 }
 
-/// Calls one job's callbacks in order, so one that blocks takes a single thread. The front call is in progress.
+/// Calls one job's callbacks in order, so one that blocks takes a single thread. The call at the front is the one
+/// in progress.
 #[derive(Clone, Default)]
-pub(super) struct Lane(Arc<Mutex<VecDeque<Call>>>);
+pub(super) struct CallbackQueue(Arc<Mutex<VecDeque<Call>>>);
 
 type Call = (Callback, Arc<RunRecord>);
 
-impl Lane {
+impl CallbackQueue {
     /// Both `tracker` and the shutdown of `store` wait for the call.
-    pub(super) fn push(&self, call: Call, threads: &Threads, tracker: &TaskTracker, store: &Store) {
+    pub(super) fn push(&self, call: Call, threads: &CallbackThreads, tracker: &TaskTracker, store: &Store) {
         let mut queue = lock(&self.0);
         if queue.len() >= LONGEST_QUEUE {
             return tracing::error!(fire = call.1.fire_id, "a job's callback is stuck, so a call to it is dropped");
         }
         queue.push_back(call.clone());
         if queue.len() == 1 {
-            tracker.spawn(self.clone().drain(call, threads.clone(), store.hold_shutdown()));
+            tracker.spawn(self.clone().call_in_order(call, threads.clone(), store.hold_shutdown()));
         }
     }
 
-    async fn drain(self, first: Call, threads: Threads, _holds_shutdown: TaskTrackerToken) {
+    async fn call_in_order(self, first: Call, threads: CallbackThreads, _holds_shutdown: TaskTrackerToken) {
         let mut next = Some(first);
         while let Some((callback, record)) = next {
             threads.call(callback, record).await;

@@ -8,9 +8,12 @@ use futures_util::future::{BoxFuture, FutureExt};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::task::{Attempt, Attempted, End, Fire, Task};
-use super::{JobBuilder, ScheduledJob, Scheduler};
-use crate::error::{BoxError, Error, ErrorCode, Result, adopt, panic_text};
+use super::builder::{JobBuilder, job_starters};
+use super::handle::ScheduledJob;
+use super::scheduler::Scheduler;
+use super::task::{Attempt, Fire, Interrupted, Takeover, Task};
+use crate::error::{BoxError, Error, ErrorCode, Result, adopt, is_unknown_outcome, panic_text};
+use crate::job::{AttemptReport, Progress, Schedule, Trigger};
 use crate::model::{Bound, BoundSource, EffectiveBound};
 use crate::policy::Config;
 use crate::run::nesting;
@@ -23,15 +26,13 @@ pub struct ForClosure {
     total: Option<Duration>,
 }
 
-impl ForClosure {
-    pub(super) fn new(scheduler: Scheduler) -> Self {
-        Self { scheduler, idempotent: false, total: None }
-    }
+impl Scheduler {
+    job_starters!(ForClosure, |scheduler| ForClosure { scheduler, idempotent: false, total: None });
 }
 
 impl JobBuilder<ForClosure> {
-    /// Says that the closure is safe to run twice for one fire, so it runs again if its process dies. Otherwise such a
-    /// fire fails, with an unknown outcome.
+    /// Says that the closure is safe to run twice for one fire. Only then does it run again after an unknown outcome:
+    /// a lost process, its deadline, a panic, or an error that [says so](crate::error::is_unknown_outcome).
     pub fn idempotent(mut self) -> Self {
         self.target.idempotent = true;
         self
@@ -58,7 +59,7 @@ impl JobBuilder<ForClosure> {
             Some(value) => EffectiveBound { name: Bound::TotalExecution, value, source: BoundSource::Request },
             None => Config::from_env()?.timeouts().get(Bound::TotalExecution),
         };
-        let work = move |fire| work(fire).map(|result| output(result.map_err(adopt)?)).boxed();
+        let work = move |fire| work(fire).map(|result| progress_of(result.map(output))).boxed();
         self.spec.register(&scheduler, None, Arc::new(Closure { work, idempotent, total })).await
     }
 }
@@ -69,26 +70,29 @@ struct Closure<F> {
     total: EffectiveBound,
 }
 
-impl<F> Task for Closure<F>
-where
-    F: Fn(Fire) -> BoxFuture<'static, Result<Option<Value>>> + Send + Sync,
-{
-    fn attempt(&self, Attempt { fire, .. }: Attempt) -> BoxFuture<'_, Attempted> {
-        let (deadline, token) = (fire.deadline, fire.token.clone());
+impl<F: Fn(Fire) -> BoxFuture<'static, Progress> + Send + Sync> Task for Closure<F> {
+    fn attempt(&self, Attempt { fire, .. }: Attempt) -> BoxFuture<'_, Result<AttemptReport, Interrupted>> {
+        let deadline = fire.deadline;
+        let token = fire.token.clone();
         let has_time = !deadline.remaining().is_zero();
         Box::pin(async move {
             let mut work = std::pin::pin!(AssertUnwindSafe(async { (self.work)(fire).await }).catch_unwind());
-            let result = tokio::select! {
+            let progress = tokio::select! {
                 biased;
-                // Before the work, so that what it returns as it gives up is not taken for its outcome.
-                () = token.cancelled() => Err(Error::cancelled()),
-                result = &mut work, if has_time => result.unwrap_or_else(|panic| Err(panicked(panic_text(&panic)))),
+                // Before the work, so that what the work returns as it gives up is not taken for its outcome.
+                () = token.cancelled() => Progress::Failed(Error::cancelled()),
+                ended = &mut work, if has_time => {
+                    ended.unwrap_or_else(|panic| Progress::UnknownOutcome(panicked(panic_text(&panic))))
+                }
                 () = tokio::time::sleep_until(deadline.instant()) => {
                     token.cancel();
-                    Err(Error::timed_out(deadline.bound(), "the job did not finish"))
+                    Progress::UnknownOutcome(Error::timed_out(deadline.bound(), "the job did not finish"))
                 }
             };
-            Attempted { end: End::Finished(result), usage: None }
+            Ok(match progress {
+                Progress::UnknownOutcome(error) if self.idempotent => Progress::Failed(error).into(),
+                other => other.into(),
+            })
         })
     }
 
@@ -96,8 +100,18 @@ where
         self.total
     }
 
-    fn is_resumable(&self) -> bool {
-        self.idempotent
+    fn takeover(&self) -> Takeover {
+        if self.idempotent { Takeover::Repeat } else { Takeover::Fail }
+    }
+}
+
+/// What the closure's result means for an attempt that is not idempotent.
+fn progress_of(result: Result<Result<Option<Value>>, BoxError>) -> Progress {
+    match result {
+        // The work has been done even if its output cannot be kept.
+        Ok(output) => output.map_or_else(Progress::UnknownOutcome, Progress::Succeeded),
+        Err(error) if is_unknown_outcome(&*error) => Progress::UnknownOutcome(adopt(error)),
+        Err(error) => Progress::Failed(adopt(error)),
     }
 }
 

@@ -1,3 +1,5 @@
+//! What a scheduler tells its listeners.
+
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -7,8 +9,8 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use serde::Serialize;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 
-use super::plan::{FireStatus, RunRecord};
 use crate::error::Error;
+use crate::job::{FireStatus, RunRecord};
 
 /// Something that happened to a job in this process. An event about a fire follows the commit of its record.
 #[derive(Clone, Debug, Serialize)]

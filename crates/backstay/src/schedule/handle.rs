@@ -1,3 +1,5 @@
+//! The handle of a registered job.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -5,17 +7,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::callbacks::{Callbacks, callback_setters};
-use super::engine::{Ending, Engine, Job};
-use super::plan::RunRecord;
-use super::{JobCounters, JobEvents};
+use super::engine::{Engine, LocalJob, StopMode};
+use super::event::JobEvents;
 use crate::error::{Error, Result};
+use crate::job::{JobCounters, RunRecord};
 use crate::store::{Store, lock};
 
 /// Controls a job. Dropping it does not stop the job.
 #[derive(Clone)]
 pub struct ScheduledJob {
     engine: Arc<Engine>,
-    job: Arc<Job>,
+    job: Arc<LocalJob>,
 }
 
 /// What stopping a job does to its unfinished fires, and how long it waits for them.
@@ -29,16 +31,16 @@ pub enum Stop {
 }
 
 impl Stop {
-    pub(super) fn into_parts(self) -> (Ending, Duration) {
+    pub(super) fn into_parts(self) -> (StopMode, Duration) {
         match self {
-            Self::Drain(limit) => (Ending::Drain, limit),
-            Self::Cancel(limit) => (Ending::Cancel, limit),
+            Self::Drain(limit) => (StopMode::Drain, limit),
+            Self::Cancel(limit) => (StopMode::Cancel, limit),
         }
     }
 }
 
 impl ScheduledJob {
-    pub(super) fn new(engine: Arc<Engine>, job: Arc<Job>) -> Self {
+    pub(super) fn new(engine: Arc<Engine>, job: Arc<LocalJob>) -> Self {
         Self { engine, job }
     }
 
@@ -71,7 +73,7 @@ impl ScheduledJob {
     /// As [`Store::trigger_job`]. It works while the job is paused, and is an `InvalidRequest` once it is stopped.
     pub async fn trigger_now(&self) -> Result<RunRecord> {
         if self.engine.job(self.name()).is_none() {
-            return Err(Error::invalid_request(format!("the job {:?} has stopped", self.name())));
+            return Err(Error::conflict(format!("the job {:?} has stopped", self.name())));
         }
         let record = self.store().trigger_job(self.name()).await?;
         if record.status.is_finished() {
@@ -84,8 +86,8 @@ impl ScheduledJob {
     /// Takes the job off this scheduler. Its place and history stay in the store, and other processes go on with it.
     /// Returns whether its fires ended within the time limit.
     pub async fn stop(&self, how: Stop) -> bool {
-        let (ending, limit) = how.into_parts();
-        self.engine.stop(self.job.clone(), ending, limit).await
+        let (mode, limit) = how.into_parts();
+        self.engine.stop(self.job.clone(), mode, limit).await
     }
 
     /// Stops the job, and then deletes it from the store with its history.

@@ -7,25 +7,25 @@ mod agent;
 mod builder;
 mod callbacks;
 mod closure;
-#[doc(hidden)]
-pub mod driver;
+mod defaults;
+pub(crate) mod definition;
 mod engine;
 mod event;
 mod handle;
-mod handover;
-mod ledger;
-mod plan;
 mod scheduler;
+mod stored;
 mod task;
 
 pub use agent::ForAgent;
-pub use builder::{JobBuilder, JobDefinition};
+pub use builder::JobBuilder;
 pub use closure::ForClosure;
+pub use definition::JobDefinition;
 pub use event::{JobEvent, JobEvents};
 pub use handle::{ScheduledJob, Stop};
-pub use ledger::{JobCounters, JobInfo};
-pub use plan::{
-    Cron, Cursor, FireStatus, Jitter, Misfire, Overlap, RunRecord, Schedule, SkipReason, Skipped, SlotDecision, Trigger,
-};
 pub use scheduler::Scheduler;
 pub use task::Fire;
+
+pub use crate::job::{
+    Cron, Cursor, FireStatus, Jitter, JobCounters, JobInfo, Misfire, Overlap, RunRecord, Schedule, SkipReason, Skipped,
+    SlotDecision, Trigger,
+};

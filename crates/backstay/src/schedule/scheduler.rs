@@ -1,14 +1,14 @@
+//! The handle of a scheduler.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::builder::job_starters;
-use super::engine::{Ending, Engine};
-use super::plan::{Schedule, Trigger};
-use super::{ForClosure, JobBuilder, JobEvents, ScheduledJob, Stop};
-use crate::error::Result;
+use super::engine::{Engine, StopMode};
+use super::event::JobEvents;
+use super::handle::{ScheduledJob, Stop};
 use crate::store::Store;
 
 /// Owns jobs and their one timer. Clones share both, and jobs go on when the last clone is dropped.
@@ -26,11 +26,10 @@ impl Scheduler {
     }
 
     /// A scheduler whose jobs end with the process.
-    pub fn in_memory() -> Result<Self> {
+    #[cfg(feature = "sqlite")]
+    pub fn in_memory() -> crate::error::Result<Self> {
         Store::in_memory().map(Self::new)
     }
-
-    job_starters!(ForClosure, ForClosure::new);
 
     /// Where the jobs are kept.
     pub fn store(&self) -> &Store {
@@ -54,18 +53,18 @@ impl Scheduler {
 
     /// [Stops](ScheduledJob::stop) every job. Returns whether all their fires ended within the time limit.
     pub async fn stop_all(&self, how: Stop) -> bool {
-        let (ending, limit) = how.into_parts();
-        self.end_all(ending, limit).await
+        let (mode, limit) = how.into_parts();
+        self.end_all(mode, limit).await
     }
 
     /// Stops every job for a deploy: nothing new starts, and attempts in progress get `grace` to finish. What is left
     /// is not cancelled but released, for the next scheduler that registers the job. Returns whether `grace` sufficed.
     pub async fn shutdown(&self, grace: Duration) -> bool {
-        self.end_all(Ending::Release, grace).await
+        self.end_all(StopMode::Release, grace).await
     }
 
-    async fn end_all(&self, ending: Ending, limit: Duration) -> bool {
-        let stops = self.engine.jobs_and_stopping().into_iter().map(|job| self.engine.stop(job, ending, limit));
+    async fn end_all(&self, mode: StopMode, limit: Duration) -> bool {
+        let stops = self.engine.jobs_and_stopping().into_iter().map(|job| self.engine.stop(job, mode, limit));
         join_all(stops).await.into_iter().all(|in_time| in_time)
     }
 }

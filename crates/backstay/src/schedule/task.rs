@@ -1,10 +1,13 @@
+//! What a worker asks of a job's work, whether that is an agent or a closure.
+
 use futures_util::future::{BoxFuture, FutureExt, ready};
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Error, Result};
-use crate::model::{EffectiveBound, Usage};
+use crate::agent::journal::ReleaseSignals;
+use crate::error::Error;
+use crate::job::AttemptReport;
+use crate::model::EffectiveBound;
 use crate::policy::Deadline;
 
 /// What a job's closure is told of the fire that it runs for.
@@ -25,50 +28,49 @@ pub struct Fire {
 
 /// The work of a job: an agent or a closure.
 pub(super) trait Task: Send + Sync {
-    /// Makes or continues an attempt. It ends promptly at the fire's deadline or token. If either has come already,
-    /// it starts no work, but gives the outcome that an earlier entry reached, or else ends what that left.
-    fn attempt(&self, attempt: Attempt) -> BoxFuture<'_, Attempted>;
+    /// Makes or continues an attempt, and ends promptly at the fire's deadline or token. If either has come already, it
+    /// starts no work: it reports the outcome that the attempt had reached before, or else ends the attempt.
+    fn attempt(&self, attempt: Attempt) -> BoxFuture<'_, Result<AttemptReport, Interrupted>>;
 
     /// The bound on one attempt.
     fn total(&self) -> EffectiveBound;
 
-    /// Whether an attempt that was interrupted at an unknown point may be entered again.
-    fn is_resumable(&self) -> bool;
+    /// What becomes of an attempt that another process left at an unknown point.
+    fn takeover(&self) -> Takeover;
 
     /// Resolves when a fire that was waiting for a person may go on.
     fn decided<'a>(&'a self, _fire_id: &'a str) -> BoxFuture<'a, ()> {
         ready(()).boxed()
     }
 
-    /// Ends what is left of a fire that is cancelled while no attempt is in progress here.
-    fn discard<'a>(&'a self, _fire_id: &'a str) -> BoxFuture<'a, ()> {
+    /// Cancels the fire's run, if it has one, while no attempt is in progress here.
+    fn cancel_run<'a>(&'a self, _fire_id: &'a str) -> BoxFuture<'a, ()> {
         ready(()).boxed()
     }
 }
 
-/// One entry into a task.
+/// One call of a task.
 pub(super) struct Attempt {
+    pub(super) job: String,
     pub(super) fire: Fire,
-    /// The fire has been worked on before, here or elsewhere.
+    /// The fire has been worked on before, here or in another process.
     pub(super) continues: bool,
-    /// The attempt follows one that failed, and may still do better.
+    /// The last attempt failed, and this one is to give its run another try.
     pub(super) retries: bool,
-    /// Asks it to stop where it can be continued.
-    pub(super) release: CancellationToken,
-    /// Fires before its future is dropped unfinished: what follows is not a cancellation to record.
-    pub(super) halt: CancellationToken,
+    /// Tells the work to stop and stay unfinished, for another process to continue. That is no cancellation.
+    pub(super) release: ReleaseSignals,
 }
 
-/// How an attempt came to rest.
-pub(super) struct Attempted {
-    pub(super) end: End,
-    /// What the fire has spent over all its attempts.
-    pub(super) usage: Option<Usage>,
-}
+/// An attempt stopped for a reason that is not the job's own, such as a failing store. It can be continued.
+pub(super) struct Interrupted(pub(super) Error);
 
-pub(super) enum End {
-    Finished(Result<Option<Value>>),
-    Waiting,
-    /// It stopped for a reason that is not the job's own, such as a failing store, and can be continued.
-    Interrupted(Error),
+/// What becomes of an attempt that another process left at an unknown point.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Takeover {
+    /// It goes on from its run's journal.
+    Resume,
+    /// It starts again, as it is idempotent.
+    Repeat,
+    /// Its fire fails, with an unknown outcome.
+    Fail,
 }

@@ -20,6 +20,8 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::hints::Topic;
+#[cfg(feature = "jobs")]
+use super::jobs::{JobReads, JobWrites};
 use super::lease::Owner;
 use super::rows::{Commit, JournalText, NewRun, RunKey, RunRow};
 use super::summary::{Activity, RunFilter, RunSummary, StoredStatus};
@@ -78,6 +80,9 @@ pub(crate) enum Appended {
 
 /// What can be read, from a snapshot or inside a transaction.
 pub(crate) trait Reads {
+    #[cfg(feature = "jobs")]
+    fn jobs(&self) -> &dyn JobReads;
+
     /// The owners whose process is alive and has renewed its lease in time.
     fn living_owners(&self) -> Result<HashSet<Owner>>;
 
@@ -136,6 +141,9 @@ pub(crate) trait Reads {
 
 /// A transaction. Its reads see its own writes, and its locks last until it ends.
 pub(crate) trait Tx: Reads {
+    #[cfg(feature = "jobs")]
+    fn job_writes(&self) -> &dyn JobWrites;
+
     /// The store's clock when the transaction began.
     fn now(&self) -> Timestamp;
 

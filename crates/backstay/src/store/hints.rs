@@ -26,9 +26,12 @@ pub(crate) enum Topic {
     Recoverable,
     /// Some run's owner is asked to cancel it.
     CancelRequests,
-    /// Some job or fire has changed.
+    /// Some job was registered, paused, resumed or triggered, or a fire was released.
     #[cfg(feature = "jobs")]
     Jobs,
+    /// The records of the job of this name have changed.
+    #[cfg(feature = "jobs")]
+    Fires(String),
 }
 
 /// One store's stream of hints. The backend publishes those of each transaction that commits.

@@ -9,6 +9,8 @@ mod active;
 mod backend;
 mod handle;
 mod hints;
+#[cfg(feature = "jobs")]
+pub(crate) mod jobs;
 mod lease;
 #[cfg_attr(not(feature = "web"), allow(dead_code))]
 mod live;

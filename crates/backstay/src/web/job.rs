@@ -34,8 +34,9 @@ pub(super) async fn events(
     let after = last_event_id(&request, Place::parse);
     let details = hub.grant(request, Access::Job { name: name.clone() }).await?.details;
     let (after, store) = (after?, hub.store.clone());
-    let feed =
-        hub.jobs.get_or(&name, || Feed::start(History { store, name: name.clone() }, hub.store.subscribe(Topic::Jobs)));
+    let feed = hub.jobs.get_or(&name, || {
+        Feed::start(History { store, name: name.clone() }, hub.store.subscribe(Topic::Fires(name.clone())))
+    });
     feed.refresh().await?;
     let view = feed.view();
     let (job, place) = {

@@ -3,7 +3,7 @@ use backstay::schedule::FireStatus::*;
 use backstay::schedule::{Misfire, Overlap};
 use backstay::store::StoredStatus;
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{CancellationToken, Decision, ErrorCode, Retry, Store, Tool, Usage, tool};
+use backstay::{CancellationToken, Decision, ErrorCode, Retry, Store, Tool, tool};
 use serde_json::{Value, json};
 
 use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
@@ -30,33 +30,6 @@ pub fn clerk(model: &ScriptedModel, store: &Store) -> AgentBuilder {
 pub async fn approve(store: &Store, run_id: &str) {
     let pending = store.run(run_id).await.unwrap().unwrap().pending();
     store.decide(run_id, &pending[0].id, Decision::Approve, "ada").await.unwrap();
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_retry_resumes_the_run_even_if_the_agent_has_no_store() {
-    let (rig, refunds) = (Rig::new(), Seen::new());
-    let usage = Usage::new(10, 1);
-    let model = ScriptedModel::new([call_refund().usage(usage), Reply::status(503), Reply::text("done").usage(usage)]);
-    let agent = model.client().agent("model").tool(refund(&refunds, 0)).max_retries(0).build().unwrap();
-    let job = agent.at(at(5)).scheduler(&rig.scheduler).retry(Retry::builder().max_attempts(2).build().unwrap());
-    let job = job.invoke("Refund order 7.").await.unwrap();
-    job.wait().await;
-    let [record] = &records(&job).await[..] else { panic!() };
-    assert_eq!((record.attempt, record.output_text(), refunds.all().len()), (2, Some("done"), 1));
-    assert_eq!(record.usage.unwrap().input_tokens, Some(20));
-    assert_eq!(job.store().run_summary(&record.fire_id).await.unwrap().unwrap().status, StoredStatus::Succeeded);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_next_fire_ends_an_agents_retry() {
-    let (rig, model) = (Rig::new(), ScriptedModel::new([Reply::status(503), Reply::hang(), Reply::text("next")]));
-    let agent = clerk(&model, rig.store()).build().unwrap();
-    let job =
-        agent.every(secs(60)).retry(Retry::builder().max_attempts(3).build().unwrap()).invoke("Go.").await.unwrap();
-    pass(121).await;
-    assert_eq!(outline(&job).await, [(60, Failed, 1), (120, Succeeded, 1)]);
-    let error = records(&job).await.remove(0).error.unwrap();
-    assert!(error.message.contains("the time to the job's next fire") && error.partial_run().is_none(), "{error}");
 }
 
 #[test]

@@ -137,6 +137,7 @@ async fn a_record_has_the_documented_fields() {
     let expected = json!({
         "job": "count", "fire_id": format!("count@{time}"), "scheduled_at": time, "fired_at": time, "finished_at": time,
         "jitter_offset": 0.0, "attempt": 1, "status": "succeeded", "output": {"rows": 3}, "usage": null, "error": null,
+        "unknown_outcomes": [],
     });
     assert_eq!(json!(records(&job).await), json!([expected]));
 }

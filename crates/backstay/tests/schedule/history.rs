@@ -2,40 +2,11 @@
 
 use backstay::Retry;
 use backstay::schedule::FireStatus::*;
-use backstay::schedule::{Overlap, Stop};
-use backstay::store::RunFilter;
+use backstay::schedule::Overlap;
 use backstay::testing::{Reply, ScriptedModel};
 
 use crate::agents::{approve, call_refund, clerk, refund};
-use crate::support::{Rig, Seen, at, outline, pass, records, secs};
-
-#[tokio::test(start_paused = true)]
-async fn runs_are_deleted_with_their_records() {
-    let (rig, model) = (Rig::new(), ScriptedModel::from_fn(|_| Reply::text("ok")));
-    let agent = clerk(&model, rig.store()).build().unwrap();
-    let job = agent.every(secs(1)).name("chatty").max_runs(9).history_limit(2).invoke("Go.").await.unwrap();
-    job.wait().await;
-    assert_eq!(rig.store().runs(RunFilter::default()).await.unwrap().len(), 2);
-    job.remove(Stop::Drain(secs(1))).await.unwrap();
-    assert_eq!(rig.store().runs(RunFilter::default()).await.unwrap().len(), 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_skips_behind_a_long_fire_share_a_record_and_leave_it_in_the_history() {
-    let (rig, skips) = (Rig::new(), Seen::new());
-    let model = ScriptedModel::new([call_refund(), Reply::text("done"), Reply::text("next")]);
-    let agent = clerk(&model, rig.store()).tool(refund(&Seen::new(), 0).requires_approval()).build().unwrap();
-    let job = agent.every(secs(10)).name("refunds").history_limit(3).max_runs(2).on_skip(skips.callback());
-    let (job, long) = (job.invoke("Go.").await.unwrap(), format!("refunds@{}", at(10)));
-    pass(205).await;
-    approve(rig.store(), &long).await;
-    job.wait().await;
-    assert_eq!(outline(&job).await, [(10, Succeeded, 1), (20, SkippedOverlap, 19), (210, Succeeded, 1)]);
-    assert_eq!(records(&job).await[1].skipped.unwrap().through, at(200));
-    assert!(rig.store().run(&long).await.unwrap().is_some());
-    let announced: u64 = skips.all().iter().map(|it| it.skipped.unwrap().count).sum();
-    assert_eq!((job.counters().await.unwrap().skipped, announced), (19, 19));
-}
+use crate::support::{Rig, Seen, at, outline, pass, secs};
 
 #[tokio::test(start_paused = true)]
 async fn refused_triggers_share_a_record_with_the_skipped_slots_and_an_id_with_no_fire() {

@@ -15,4 +15,6 @@ mod resumes;
 mod retry;
 mod shape;
 mod support;
+mod ticker;
 mod timing;
+mod unknown_outcomes;

@@ -6,7 +6,7 @@ use backstay::testing::{Reply, ScriptedModel};
 use backstay::{ErrorCode, Retry};
 
 use crate::agents::{approve, call_refund, clerk, refund};
-use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
+use crate::support::{Process, Rig, Seen, at, outline, pass, secs};
 
 fn id(slot: i64) -> String {
     format!("ops@night@{}", at(slot))
@@ -54,50 +54,6 @@ async fn a_resumed_fire_is_in_the_way_and_outlasts_the_jobs_own_deadline() {
     run.await.unwrap().unwrap();
     pass(1).await;
     assert_eq!((successes.all().len(), totals(&job).await), (1, [1, 1, 0, 0]));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_resume_that_fails_calls_on_error_and_is_not_retried() {
-    let (rig, errors) = (Rig::new(), Seen::new());
-    let model = ScriptedModel::new([Reply::status(401), Reply::status(503)]);
-    let (agent, retry) = (clerk(&model, rig.store()).build().unwrap(), Retry::builder().max_attempts(9).build());
-    let job = agent.at(at(1)).name("ops@night").retry(retry.unwrap()).on_error(errors.callback());
-    let job = job.invoke("Go.").await.unwrap();
-    pass(5).await;
-    agent.resume(id(1)).await.unwrap_err();
-    pass(60).await;
-    let statuses: Vec<_> = errors.all().iter().map(|it| it.error.as_ref().unwrap().status).collect();
-    assert_eq!((statuses, totals(&job).await), (vec![Some(401), Some(503)], [1, 0, 1, 0]));
-    assert_eq!(records(&job).await[0].error.as_ref().unwrap().status, Some(503));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_resume_in_a_back_off_ends_the_fire_once() {
-    let (rig, successes) = (Rig::new(), Seen::new());
-    let agent = clerk(&ScriptedModel::new([Reply::status(503), Reply::text("done")]), rig.store()).build().unwrap();
-    let retry = Retry::builder().max_attempts(2).base(secs(100)).build().unwrap();
-    let job = agent.at(at(1)).name("ops@night").retry(retry).on_success(successes.callback());
-    let job = job.invoke("Go.").await.unwrap();
-    pass(5).await;
-    agent.resume(id(1)).await.unwrap();
-    assert_eq!(outline(&job).await, [(1, Succeeded, 1)]);
-    pass(200).await;
-    assert_eq!((successes.all().len(), totals(&job).await), (1, [1, 1, 0, 0]));
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_scheduler_continues_a_resumed_fire_that_came_to_wait() {
-    let (rig, refunds, waits) = (Rig::new(), Seen::new(), Seen::new());
-    let model = ScriptedModel::new([Reply::status(401), call_refund(), Reply::text("done")]);
-    let agent = clerk(&model, rig.store()).tool(refund(&refunds, 0).requires_approval()).build().unwrap();
-    let job = agent.at(at(1)).name("ops@night").on_waiting(waits.callback()).invoke("Go.").await.unwrap();
-    pass(5).await;
-    assert_eq!(agent.resume(id(1)).await.unwrap_err().code, ErrorCode::Waiting);
-    pass(5).await;
-    assert_eq!((outline(&job).await, waits.all().len()), (vec![(1, Waiting, 1)], 1));
-    approve(rig.store(), &id(1)).await;
-    pass(1).await;
-    assert_eq!((totals(&job).await, refunds.all().len()), ([1, 1, 0, 0], 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,7 +2,7 @@
 
 pub mod view;
 
-use backstay::{Error, ErrorCode, Result};
+use backstay::{Error, Result};
 
 use crate::console::Console;
 use crate::failure::Outcome;
@@ -48,10 +48,10 @@ struct Named {
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
     let store = Keeper::open(&args.store).await?;
-    // It only adds to what the store says, so a manifest in the middle of an edit keeps nobody from pausing a job.
+    // The manifest only adds to what the store says. One that is being edited must not keep anyone from pausing a job.
     let manifest = args.store.manifest.load().ok();
     let is_listed = |name: &str| manifest.as_ref().map(|manifest| manifest.jobs.contains_key(name));
-    let explain = |name: &str, error| unless_new(error, is_listed(name), name);
+    let explain = |name: &str, error| explain_if_new(error, is_listed(name), name);
     match args.action {
         Action::List => view::list(&store.jobs().await?, manifest.as_ref(), store.is_served().await, console),
         Action::History { job: Named { name }, limit } => {
@@ -83,17 +83,18 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
 async fn remove(store: &Keeper, name: &str, manifest: &Manifest) -> Result<()> {
     if manifest.jobs.contains_key(name) {
         let problem = format!("take [jobs.{name}] out of the manifest first, and reload `backstay serve`");
-        return Err(Error::new(ErrorCode::InvalidRequest, problem));
+        return Err(Error::conflict(problem));
     }
     store.remove_job(name).await
 }
 
 /// Whether the manifest has a job that the store has yet to hear of.
 fn is_new(error: &Error, is_listed: Option<bool>) -> bool {
-    error.code == ErrorCode::InvalidRequest && is_listed == Some(true)
+    error.is_not_found() && is_listed == Some(true)
 }
 
-fn unless_new(mut error: Error, is_listed: Option<bool>, name: &str) -> Error {
+/// Replaces "no such job" with what to do, for a job that only the manifest has so far.
+fn explain_if_new(mut error: Error, is_listed: Option<bool>, name: &str) -> Error {
     if is_new(&error, is_listed) {
         error.message = format!("the job `{name}` is not in the store yet: start `backstay serve`, or send it SIGHUP");
     }

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use backstay::Error;
 use backstay::schedule::{JobInfo, RunRecord};
-use backstay::{Error, ErrorCode};
 use serde_json::json;
 
 use crate::console::Console;
@@ -84,7 +84,7 @@ pub fn triggered(record: &RunRecord, is_served: bool, console: &Console) -> Outc
     if record.status.is_finished() {
         let problem = format!("`{}` has an unfinished fire, so its overlap policy skipped this one", record.job);
         let fields = [("record".to_owned(), json!(record))].into_iter().collect();
-        return Err(Failure::Work { error: Error::new(ErrorCode::InvalidRequest, problem), fields });
+        return Err(Failure::Work { error: Error::conflict(problem), fields });
     }
     if !is_served {
         console.warn("No `backstay serve` has this job. The fire waits for one.");
@@ -109,6 +109,14 @@ pub fn took(record: &RunRecord) -> Option<String> {
 
 /// What there is to say of a fire besides its status.
 pub fn detail(record: &RunRecord) -> String {
+    let tools: Vec<_> = record.unknown_outcomes.iter().map(|call| call.name.as_str()).collect();
+    if tools.is_empty() {
+        return reason_or_output(record);
+    }
+    format!("[unknown outcome of {}] {}", one_line(&tools.join(", "), 100), reason_or_output(record))
+}
+
+fn reason_or_output(record: &RunRecord) -> String {
     match (&record.skipped, &record.error, &record.output) {
         (Some(skipped), ..) if skipped.count > 1 => {
             let over = if skipped.more { "over " } else { "" };

@@ -1,3 +1,5 @@
+//! Which job the timer ticks next.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -5,29 +7,29 @@ use jiff::Timestamp;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::job::{Definition, Job};
-use crate::schedule::ledger::JobId;
+use super::local_job::{LocalJob, Work};
+use crate::store::jobs::JobId;
 
 /// The jobs that are registered here, and when each next needs a tick.
 #[derive(Default)]
 pub(super) struct Agenda {
     entries: HashMap<JobId, Entry>,
     wakes: BTreeSet<(Timestamp, JobId)>,
-    pub(super) by_name: BTreeMap<String, Arc<Job>>,
-    /// Jobs that are off the agenda but still have fires, by address, since a name may be back on it.
-    pub(super) stopping: HashMap<usize, Arc<Job>>,
-    /// Jobs to tick at the next poll, whatever the wall clock does.
-    pub(super) again: HashSet<JobId>,
+    pub(super) by_name: BTreeMap<String, Arc<LocalJob>>,
+    /// Stopped jobs that still have fires. The key is an address, since their names may have been registered again.
+    pub(super) stopping: HashMap<usize, Arc<LocalJob>>,
+    /// Jobs to tick at the store's next hint or poll, whatever the wall clock does.
+    pub(super) postponed: HashSet<JobId>,
     pub(super) timer: Option<JoinHandle<()>>,
 }
 
 pub(super) struct Entry {
-    pub(super) job: Arc<Job>,
-    pub(super) definition: Arc<Definition>,
+    pub(super) job: Arc<LocalJob>,
+    pub(super) work: Arc<Work>,
     pub(super) paused: bool,
     wake: Option<Timestamp>,
-    /// Waits for the definition's cancellation tokens.
-    _watcher: Option<AbortOnDropHandle<()>>,
+    /// The task that stops the job at its cancellation tokens.
+    _token_watcher: Option<AbortOnDropHandle<()>>,
 }
 
 impl Agenda {
@@ -39,24 +41,24 @@ impl Agenda {
         self.entries.get(&id)
     }
 
-    /// The entry of this very job, and not of a later one with its id.
-    pub(super) fn entry_of(&mut self, job: &Arc<Job>) -> Option<&mut Entry> {
+    /// The entry of this very job. There is none if it was stopped, even if its name has been registered again.
+    pub(super) fn entry_of(&mut self, job: &Arc<LocalJob>) -> Option<&mut Entry> {
         self.entries.get_mut(&job.id).filter(|entry| Arc::ptr_eq(&entry.job, job))
     }
 
     pub(super) fn insert(
         &mut self,
-        job: Arc<Job>,
-        definition: Arc<Definition>,
+        job: Arc<LocalJob>,
+        work: Arc<Work>,
         paused: bool,
-        watcher: Option<AbortOnDropHandle<()>>,
+        token_watcher: Option<AbortOnDropHandle<()>>,
     ) {
         let wake = self.get(job.id).and_then(|entry| entry.wake);
         self.by_name.insert(job.name.clone(), job.clone());
-        self.entries.insert(job.id, Entry { job, definition, paused, wake, _watcher: watcher });
+        self.entries.insert(job.id, Entry { job, work, paused, wake, _token_watcher: token_watcher });
     }
 
-    pub(super) fn remove(&mut self, job: &Arc<Job>) {
+    pub(super) fn remove(&mut self, job: &Arc<LocalJob>) {
         let Some(entry) = self.entry_of(job) else { return };
         if let Some(wake) = entry.wake {
             self.wakes.remove(&(wake, job.id));

@@ -1,78 +1,97 @@
 //! One fire, from its claim to its record.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use jiff::Timestamp;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
-use super::job::Definition;
-use super::{Engine, Job};
+use super::local_job::{LocalJob, Work};
+use super::shared::Engine;
+use crate::agent::journal::ReleaseSignals;
 use crate::error::{Error, ErrorCode, Result};
+use crate::job::{AttemptReport, FireStatus, Progress, between, retry_bound};
 use crate::policy::Deadline;
-use crate::schedule::JobEvent;
-use crate::schedule::ledger::{JobRow, OpenFire};
-use crate::schedule::plan::{FireStatus, Lifecycle, between, retry_bound};
-use crate::schedule::task::{Attempt, End, Fire};
-use crate::store::{Lease, Outcome, Tx, lock};
+use crate::schedule::event::JobEvent;
+use crate::schedule::stored::{Saved, close_fire, release_fire, save_fire};
+use crate::schedule::task::{Attempt, Fire, Interrupted, Takeover};
+use crate::store::jobs::{FireRow, JobId};
+use crate::store::{Lease, Tx, lock};
 
 /// The pause after the store has failed.
 const STORE_PAUSE: Duration = Duration::from_secs(1);
 
-/// Why a fire leaves its attempts.
-enum Exit {
-    Finished(Result<Option<Value>>),
-    /// Cancelled while no attempt was in progress.
+/// A closure or an `on_error` that has lost its process this often is not called again, as it may be the cause.
+const MOST_CRASHES: u32 = 5;
+
+/// From this many crashes on, a closure does not run beside another such closure. So a fire that was only a bystander
+/// can finish before its own count is full.
+const CRASHES_OF_A_SUSPECT: u32 = 3;
+
+/// How a worker came by its fire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// This tick started it.
+    Started,
+    /// Its last owner released it.
+    Released,
+    /// Its last owner died or froze.
+    Crashed,
+}
+
+/// Why a worker stops before its fire has an outcome.
+enum Stopped {
+    /// The fire was cancelled while no attempt was in progress.
     Cancelled,
-    /// It has no outcome yet, and is for whoever takes it over.
-    LetGo,
+    /// The fire is for another worker to take over.
+    Released,
 }
 
 pub(super) struct Worker {
     engine: Arc<Engine>,
-    job: Arc<Job>,
-    definition: Arc<Definition>,
+    job: Arc<LocalJob>,
+    work: Arc<Work>,
     lease: Lease,
-    fire: OpenFire,
+    fire: FireRow,
+    /// Cancels the fire.
     token: CancellationToken,
     /// Whether the job is to be ticked when this worker ends.
-    wake_job: bool,
+    wakes_job: bool,
     _holds_shutdown: TaskTrackerToken,
 }
 
 impl Worker {
-    /// An `adopted` fire was begun by another owner.
     pub(super) fn spawn(
         engine: Arc<Engine>,
-        job: Arc<Job>,
-        definition: Arc<Definition>,
+        job: Arc<LocalJob>,
+        work: Arc<Work>,
         lease: Lease,
-        fire: OpenFire,
-        adopted: bool,
+        fire: FireRow,
+        origin: Origin,
     ) {
         let token = job.cancel.child_token();
-        if fire.cancel {
+        if fire.is_replaced {
             token.cancel();
         }
         lock(&job.running).insert(fire.number, token.clone());
-        if !adopted {
+        if origin == Origin::Started {
             job.announce(fire.record.clone());
         } else if !fire.record.status.is_finished() {
             job.emit(JobEvent::TakenOver(Arc::new(fire.record.clone())));
         }
         let span = tracing::info_span!("fire", job = job.name, fire = fire.record.fire_id);
         let _holds_shutdown = engine.store.hold_shutdown();
-        let worker = Self { engine, job: job.clone(), definition, lease, fire, token, wake_job: true, _holds_shutdown };
-        job.fires.spawn(worker.run(adopted).instrument(span));
+        let worker = Self { engine, job: job.clone(), work, lease, fire, token, wakes_job: true, _holds_shutdown };
+        job.fires.spawn(worker.run(origin).instrument(span));
     }
 
-    async fn run(mut self, adopted: bool) {
+    async fn run(mut self, origin: Origin) {
         let status = self.fire.record.status;
-        // Nobody has told of what the fire came to while no scheduler had it.
+        // If the fire came to this status while no scheduler had it, nobody has announced that yet.
         let is_news = match status {
             FireStatus::Waiting | FireStatus::Failed => self.fire.record.resumed,
             _ => status.is_finished(),
@@ -81,130 +100,187 @@ impl Worker {
             self.job.announce(self.fire.record.clone());
         }
         if status == FireStatus::Failed {
-            return self.report_failure().await;
+            return self.take_over_failure(origin).await;
         } else if status.is_finished() {
-            self.commit(OpenFire::close).await;
+            self.commit(close_fire).await;
             return;
         }
-        let Err(exit) = self.attempts(adopted).await;
-        let has_no_heir = self.job.anonymous && (self.job.release.is_cancelled() || self.job.abandon.is_cancelled());
-        let outcome = match exit {
-            Exit::Finished(outcome) => outcome,
-            Exit::LetGo if !has_no_heir => return self.release().await,
-            Exit::Cancelled | Exit::LetGo => {
-                self.definition.task.discard(&self.fire.record.fire_id).await;
-                Err(Error::cancelled())
+        match self.make_attempts(origin).await {
+            Ok(()) => {}
+            Err(Stopped::Released) if self.job.can_be_taken_over() => return self.release().await,
+            Err(Stopped::Released | Stopped::Cancelled) => {
+                self.work.task.cancel_run(&self.fire.record.fire_id).await;
+                self.fire.finish(Err(Error::cancelled()), self.now());
             }
-        };
-        self.finish(outcome).await;
+        }
+        self.commit_outcome().await;
     }
 
-    async fn attempts(&mut self, adopted: bool) -> Result<Infallible, Exit> {
-        if adopted && self.fire.record.retry_at.is_none() && !self.definition.task.is_resumable() {
-            let message = "the fire was interrupted with an unknown outcome, and the job is not marked idempotent";
-            return Err(Exit::Finished(Err(Error::new(ErrorCode::ToolExecutionFailed, message))));
+    /// Works until the fire has its outcome, which is not yet written then.
+    async fn make_attempts(&mut self, origin: Origin) -> Result<(), Stopped> {
+        let mut continues = origin != Origin::Started;
+        let mut suspect_turn = None;
+        if continues && self.fire.record.retry_at.is_none() {
+            suspect_turn = self.take_over_attempt(origin).await?;
         }
-        let mut continues = adopted;
-        loop {
-            let waited = self.fire.record.status == FireStatus::Waiting;
-            if waited {
-                self.await_decision().await?;
+        while !self.is_finished() {
+            let has_waited = self.fire.record.status == FireStatus::Waiting;
+            if has_waited {
+                self.wait_for_decision().await?;
             }
             self.back_off().await?;
-            let retries = self.fire.record.is_retry() && !waited;
-            match self.attempt(std::mem::replace(&mut continues, true), retries).await? {
-                End::Finished(Ok(output)) => return Err(Exit::Finished(Ok(output))),
-                End::Finished(Err(error)) => self.plan_retry(error.with_partial_run(None))?,
-                End::Waiting => self.fire.record.status = FireStatus::Waiting,
-                End::Interrupted(error) => {
+            if self.is_finished() {
+                break;
+            }
+            let attempted = self.attempt(continues, self.fire.is_retry() && !has_waited).await?;
+            continues = true;
+            drop(suspect_turn.take());
+            match attempted {
+                Ok(report) => self.follow(report).await?,
+                Err(Interrupted(error)) => {
                     if error.code == ErrorCode::Storage {
                         self.store_failed(error);
                     }
                     self.rest(sleep(STORE_PAUSE)).await?;
-                    continue;
                 }
             }
-            self.save().await?;
-            self.job.announce(self.fire.record.clone());
         }
+        Ok(())
     }
 
-    async fn attempt(&mut self, continues: bool, retries: bool) -> Result<End, Exit> {
-        // A fire that has been worked on is entered however late it is: only its task knows whether it has an outcome.
+    /// Fails the fire if the attempt that another process left must not be repeated. A closure that may be the cause of
+    /// crashes gets a turn, which is to be held during the attempt.
+    async fn take_over_attempt(&mut self, origin: Origin) -> Result<Option<OwnedMutexGuard<()>>, Stopped> {
+        let crashes = self.crashes(origin);
+        let refusal = match self.work.task.takeover() {
+            // A run counts its own crashes.
+            Takeover::Resume => return Ok(None),
+            Takeover::Fail => {
+                "the fire was interrupted with an unknown outcome, and the job is not marked idempotent".to_owned()
+            }
+            Takeover::Repeat if crashes >= MOST_CRASHES => {
+                format!(
+                    "the fire lost its process {crashes} times, so it is set aside: it may be what ends the process"
+                )
+            }
+            Takeover::Repeat => {
+                let turn = match crashes {
+                    ..CRASHES_OF_A_SUSPECT => None,
+                    _ => Some(self.rest(self.engine.crash_suspect.clone().lock_owned()).await?),
+                };
+                // Written only now, so that a crash during the wait for the turn is not held against this fire.
+                self.fire.driver.crashes = crashes;
+                self.save().await?;
+                return Ok(turn);
+            }
+        };
+        let failure = Progress::UnknownOutcome(Error::new(ErrorCode::ToolExecutionFailed, refusal));
+        self.follow(failure.into()).await?;
+        Ok(None)
+    }
+
+    async fn attempt(&self, continues: bool, retries: bool) -> Result<Result<AttemptReport, Interrupted>, Stopped> {
+        // A fire that has been worked on goes to its task even so: only the task knows whether it has an outcome.
         if self.token.is_cancelled() && !continues {
-            return Err(Exit::Cancelled);
+            return Err(Stopped::Cancelled);
         }
         let deadline = self.deadline();
         let retries = retries && !self.token.is_cancelled() && !deadline.remaining().is_zero();
-        let (record, token) = (&self.fire.record, self.token.child_token());
-        let (id, scheduled_at, attempt) = (record.fire_id.clone(), record.scheduled_at, record.attempt);
-        let fire = Fire { id, scheduled_at, attempt, deadline, token: token.clone() };
-        let (release, halt) = (self.job.release.clone(), CancellationToken::new());
-        let mut work = self.definition.task.attempt(Attempt { fire, continues, retries, release, halt: halt.clone() });
-        let Some(attempted) = self.while_owned(&mut work).await else {
-            halt.cancel();
+        let record = &self.fire.record;
+        let token = self.token.child_token();
+        let fire = Fire {
+            id: record.fire_id.clone(),
+            scheduled_at: record.scheduled_at,
+            attempt: record.attempt,
+            deadline,
+            token: token.clone(),
+        };
+        let stop = CancellationToken::new();
+        let release = ReleaseSignals { drain: self.job.release.clone(), stop: stop.clone() };
+        let mut work =
+            self.work.task.attempt(Attempt { job: self.job.name.clone(), fire, continues, retries, release });
+        self.while_owned(&mut work).await.ok_or_else(|| {
+            // In this order, and before the work is dropped, so that a run does not record a cancellation.
+            stop.cancel();
             token.cancel();
-            return Err(Exit::LetGo);
-        };
-        drop(work);
-        self.fire.record.usage = attempted.usage.or(self.fire.record.usage);
-        Ok(attempted.end)
+            Stopped::Released
+        })
     }
 
-    /// A fresh total; for a retry, no later than the job's next fire, which may have passed.
+    /// Enters an attempt's report. A back-off or a wait for a person is written and announced here.
+    async fn follow(&mut self, report: AttemptReport) -> Result<(), Stopped> {
+        let has_attempts_left = self.fire.record.attempt < self.work.retry.max_attempts();
+        if has_attempts_left && matches!(report.progress, Progress::UnknownOutcome(_)) {
+            tracing::warn!("the fire may have acted, so it is not retried; `idempotent()` says that a repeat is safe");
+        }
+        self.fire.driver.crashes = 0;
+        self.fire.follow(report, &self.work.retry, self.now());
+        if !self.is_finished() {
+            self.save().await?;
+            self.job.announce(self.fire.record.clone());
+        }
+        Ok(())
+    }
+
+    /// Each attempt has the task's whole bound. A retry also ends at the job's next fire, which may have passed.
     fn deadline(&self) -> Deadline {
-        let next_fire = self.fire.retry_until.filter(|_| self.fire.record.is_retry());
-        let cut_off =
-            next_fire.map(|next_fire| Deadline::after(retry_bound(self.engine.store.clock().now(), next_fire)));
-        Deadline::after(self.definition.task.total()).earlier(cut_off)
+        let next_fire = self.fire.retry_until.filter(|_| self.fire.is_retry());
+        let cut_off = next_fire.map(|next_fire| Deadline::after(retry_bound(self.now(), next_fire)));
+        Deadline::after(self.work.task.total()).earlier(cut_off)
     }
 
-    fn plan_retry(&mut self, error: Error) -> Result<(), Exit> {
-        let (until, now) = (self.fire.retry_until, self.engine.store.clock().now());
-        let planned = self.fire.record.plan_retry(&self.definition.retry, error, until, now);
-        planned.map_err(|error| Exit::Finished(Err(error)))
-    }
-
-    async fn back_off(&mut self) -> Result<(), Exit> {
+    async fn back_off(&mut self) -> Result<(), Stopped> {
         let Some(retry_at) = self.fire.record.retry_at else { return Ok(()) };
-        self.rest(sleep(between(self.engine.store.clock().now(), retry_at))).await?;
-        let begun = self.fire.record.begin_retry(self.fire.retry_until, self.engine.store.clock().now());
-        begun.map_err(|error| Exit::Finished(Err(error)))?;
-        self.save().await
+        self.rest(sleep(between(self.now(), retry_at))).await?;
+        self.fire.end_back_off(self.now());
+        if !self.is_finished() {
+            self.save().await?;
+        }
+        Ok(())
     }
 
-    async fn await_decision(&mut self) -> Result<(), Exit> {
-        self.rest(self.definition.task.decided(&self.fire.record.fire_id)).await?;
-        // Waiting for a person is not execution time, so it is the next fire from now that ends the retries.
-        let next_fire = |fire: &OpenFire, tx: &Tx<'_>| Ok(JobRow::load(tx, fire.job, None)?.and_then(|job| job.due()));
-        self.fire.retry_until = self.commit(next_fire).await.ok_or(Exit::LetGo)?;
-        self.fire.record.status = FireStatus::Running;
-        self.save().await
+    async fn wait_for_decision(&mut self) -> Result<(), Stopped> {
+        self.rest(self.work.task.decided(&self.fire.record.fire_id)).await?;
+        // The first write only tells this worker when the job's next fire is now.
+        let next_fire = self.save().await?.next_due;
+        self.fire.end_wait(next_fire);
+        self.save().await.map(drop)
     }
 
-    async fn finish(mut self, outcome: Result<Option<Value>>) {
-        self.fire.record.finish(outcome, self.engine.store.clock().now());
-        let failed = self.fire.record.status == FireStatus::Failed;
+    async fn commit_outcome(mut self) {
+        self.fire.driver.crashes = 0;
+        let has_failed = self.fire.record.status == FireStatus::Failed;
         // The fire stays open until `on_error` has returned, so that a crash cannot swallow the alert.
-        let owed = failed && lock(&self.job.callbacks).on_error.is_some();
-        let write = move |fire: &OpenFire, tx: &Tx<'_>| {
-            let owned = if owed { fire.update(tx)? } else { fire.close(tx)? };
-            owned.then(|| fire.count(tx).and_then(|()| fire.job_needs_tick(tx))).transpose()
-        };
-        let Some(wake_job) = self.commit(write).await.flatten() else { return };
-        self.wake_job = wake_job;
+        let owes_alert = has_failed && lock(&self.job.callbacks).on_error.is_some();
+        let Some(saved) = self.commit(if owes_alert { save_fire } else { close_fire }).await else { return };
+        self.wakes_job = saved.needs_tick;
         self.job.announce(self.fire.record.clone());
-        if owed {
+        if owes_alert {
+            // The next fire need not wait for the callback.
             self.engine.wake(self.job.id);
             self.report_failure().await;
-        } else if failed {
+        } else if has_failed {
             self.log_failure();
         }
     }
 
+    /// Calls `on_error` for a fire that failed in another process, unless the callback seems to end each process.
+    async fn take_over_failure(mut self, origin: Origin) {
+        let crashes = self.crashes(origin);
+        self.fire.driver.crashes = crashes;
+        if crashes >= MOST_CRASHES {
+            tracing::error!(crashes, "a job's on_error has lost its process too often, and is not called again");
+            self.log_failure();
+            self.commit(close_fire).await;
+        } else if self.save().await.is_ok() {
+            self.report_failure().await;
+        }
+    }
+
+    /// Calls `on_error`, and then closes the fire.
     async fn report_failure(&self) {
-        let report = async {
-            let _turn = self.job.reporting.lock().await;
+        let call = async {
+            let _turn = self.job.on_error_turn.lock().await;
             let on_error = lock(&self.job.callbacks).on_error.clone();
             match on_error {
                 Some(on_error) => self.engine.threads.call(on_error, Arc::new(self.fire.record.clone())).await,
@@ -214,10 +290,84 @@ impl Worker {
                 }
             }
         };
-        match self.job.abandon.run_until_cancelled(report).await {
-            Some(true) => drop(self.commit(OpenFire::close).await),
+        match self.job.release_now.run_until_cancelled(call).await {
+            Some(true) => {
+                self.commit(close_fire).await;
+            }
             _ => self.release().await,
         }
+    }
+
+    /// A release that fails is tried again in the background. Otherwise the fire would stay with a lease that this
+    /// process renews for its other work.
+    async fn release(&self) {
+        let store = self.engine.store.clone();
+        let job = self.job.id;
+        let fire = self.fire.clone();
+        let release = move || {
+            let fire = fire.clone();
+            store.write(move |tx| release_fire(tx, job, &fire))
+        };
+        if let Err(error) = release().await {
+            self.store_failed(error);
+            tokio::spawn(self.lease.lost().clone().run_until_cancelled_owned(async move {
+                sleep(STORE_PAUSE).await;
+                while release().await.is_err() {
+                    sleep(STORE_PAUSE).await;
+                }
+            }));
+        }
+    }
+
+    async fn save(&self) -> Result<Saved, Stopped> {
+        self.commit(save_fire).await.ok_or(Stopped::Released)
+    }
+
+    /// Repeats a write until the store takes it, so that a failing store is never a fire's outcome. `None` if another
+    /// worker has the fire, or if it has to be released first.
+    async fn commit(&self, write: fn(&dyn Tx, JobId, FireRow) -> Result<Option<Saved>>) -> Option<Saved> {
+        loop {
+            let job = self.job.id;
+            let fire = self.fire.clone();
+            match self.engine.store.write(move |tx| write(tx, job, fire)).await {
+                Ok(saved) => return saved,
+                Err(error) => self.store_failed(error),
+            }
+            self.job.release_now.run_until_cancelled(sleep(STORE_PAUSE)).await?;
+        }
+    }
+
+    /// A wait between attempts, which any kind of stop ends.
+    async fn rest<T>(&self, wait: impl Future<Output = T>) -> Result<T, Stopped> {
+        tokio::select! {
+            biased;
+            () = self.token.cancelled() => Err(Stopped::Cancelled),
+            () = self.job.release.cancelled() => Err(Stopped::Released),
+            waited = self.while_owned(wait) => waited.ok_or(Stopped::Released),
+        }
+    }
+
+    /// `None` if the lease is lost first, or the fire has to be released at once.
+    async fn while_owned<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.lease.lost().cancelled() => None,
+            () = self.job.release_now.cancelled() => None,
+            value = work => Some(value),
+        }
+    }
+
+    /// How many processes in a row have died in what the fire is doing, the last owner included.
+    fn crashes(&self, origin: Origin) -> u32 {
+        self.fire.driver.crashes.saturating_add((origin == Origin::Crashed).into())
+    }
+
+    fn is_finished(&self) -> bool {
+        self.fire.record.status.is_finished()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.engine.store.clock().now()
     }
 
     fn store_failed(&self, error: Error) {
@@ -226,63 +376,16 @@ impl Worker {
     }
 
     fn log_failure(&self) {
-        let error = self.fire.record.error.as_ref().map(tracing::field::display);
-        tracing::error!(fire = self.fire.record.fire_id, attempts = self.fire.record.attempt, error, "a job failed");
-    }
-
-    async fn release(&self) {
-        let fire = self.fire.clone();
-        // If this fails, the fire is free once the lease has run out.
-        drop(self.engine.store.write(move |tx| fire.release(tx)).await);
-    }
-
-    async fn save(&self) -> Result<(), Exit> {
-        if self.commit(OpenFire::update).await == Some(true) { Ok(()) } else { Err(Exit::LetGo) }
-    }
-
-    /// Writes until the store takes it or the job is abandoned: a failing store is never a fire's outcome.
-    ///
-    /// Each write is fenced by the fire's own row, so a result in hand outlives a lost lease unless another process
-    /// has in fact taken the fire.
-    async fn commit<T, F>(&self, write: F) -> Option<T>
-    where
-        T: Send + 'static,
-        F: Fn(&OpenFire, &Tx<'_>) -> Outcome<T> + Copy + Send + 'static,
-    {
-        loop {
-            let fire = self.fire.clone();
-            match self.engine.store.write(move |tx| write(&fire, tx)).await {
-                Ok(value) => return Some(value),
-                Err(error) => self.store_failed(error),
-            }
-            self.job.abandon.run_until_cancelled(sleep(STORE_PAUSE)).await?;
-        }
-    }
-
-    /// A wait between attempts, which any kind of stop ends.
-    async fn rest(&self, wait: impl Future<Output = ()>) -> Result<(), Exit> {
-        tokio::select! {
-            biased;
-            () = self.token.cancelled() => Err(Exit::Cancelled),
-            () = self.job.release.cancelled() => Err(Exit::LetGo),
-            waited = self.while_owned(wait) => waited.ok_or(Exit::LetGo),
-        }
-    }
-
-    async fn while_owned<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.lease.lost().cancelled() => None,
-            () = self.job.abandon.cancelled() => None,
-            value = work => Some(value),
-        }
+        let record = &self.fire.record;
+        let error = record.error.as_ref().map(tracing::field::display);
+        tracing::error!(fire = record.fire_id, attempts = record.attempt, error, "a job failed");
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         lock(&self.job.running).remove(&self.fire.number);
-        if self.wake_job {
+        if self.wakes_job {
             self.engine.wake(self.job.id);
         }
     }

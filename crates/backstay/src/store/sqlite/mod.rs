@@ -5,6 +5,8 @@ mod busy;
 mod fault;
 mod file;
 mod format;
+#[cfg(feature = "jobs")]
+mod jobs;
 mod liveness;
 mod open;
 mod readers;

@@ -15,6 +15,8 @@ use crate::policy::Spend;
 use crate::run::Record;
 use crate::store::backend::{Reads, SignOfLife, Tx};
 use crate::store::hints::Topic;
+#[cfg(feature = "jobs")]
+use crate::store::jobs::{JobReads, JobWrites};
 use crate::store::lease::Owner;
 use crate::store::rows::{Commit, JournalText, NewRun, RunKey, RunRow};
 use crate::store::summary::{Activity, RunFilter, RunSummary, StoredStatus};
@@ -22,6 +24,11 @@ use crate::store::summary::{Activity, RunFilter, RunSummary, StoredStatus};
 const TURNS: &str = "INDEXED BY runs_by_conversation WHERE agent = ? AND conversation = ? ORDER BY key";
 
 impl Reads for Session<'_> {
+    #[cfg(feature = "jobs")]
+    fn jobs(&self) -> &dyn JobReads {
+        self
+    }
+
     fn living_owners(&self) -> Result<HashSet<Owner>> {
         let owners = self.context.liveness.owners(self)?;
         Ok(owners.into_iter().filter_map(|(owner, is_alive)| is_alive.then_some(owner)).collect())
@@ -114,6 +121,11 @@ impl Reads for Session<'_> {
 }
 
 impl Tx for Session<'_> {
+    #[cfg(feature = "jobs")]
+    fn job_writes(&self) -> &dyn JobWrites {
+        self
+    }
+
     fn now(&self) -> Timestamp {
         self.began_at
     }

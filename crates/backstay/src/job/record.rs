@@ -1,3 +1,5 @@
+//! What a job's history says of each fire.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::Error;
-use crate::model::{Usage, seconds};
+use crate::model::{ToolResult, Usage, seconds};
 
 /// The one record of a fire, with all its attempts, or of fires in a row that were skipped.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +37,9 @@ pub struct RunRecord {
     pub usage: Option<Usage>,
     /// Why the fire failed or was cancelled; while it is retried, why the last attempt failed.
     pub error: Option<Error>,
+    /// The calls in an agent's run whose outcome is unknown: they may or may not have taken effect.
+    #[serde(default)]
+    pub unknown_outcomes: Vec<ToolResult>,
     /// When the next attempt starts, during a back-off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
@@ -105,14 +110,71 @@ pub enum SkipReason {
 }
 
 impl RunRecord {
-    /// Whether the latest attempt is one that the retry policy made, which the job's next fire cuts off.
-    pub(in crate::schedule) fn is_retry(&self) -> bool {
-        self.attempt > 1 && !self.resumed
-    }
-
     /// The output, if it is text.
     pub fn output_text(&self) -> Option<&str> {
         self.output.as_ref()?.as_str()
+    }
+
+    pub(super) fn pending(job: &str, scheduled_at: Timestamp, jitter_offset: Duration) -> Self {
+        Self {
+            job: job.to_owned(),
+            fire_id: format!("{job}@{scheduled_at}"),
+            scheduled_at,
+            fired_at: None,
+            finished_at: None,
+            jitter_offset,
+            attempt: 0,
+            status: FireStatus::Pending,
+            output: None,
+            usage: None,
+            error: None,
+            unknown_outcomes: Vec::new(),
+            retry_at: None,
+            skipped: None,
+            manual: false,
+            resumed: false,
+        }
+    }
+
+    pub(super) fn of_skip(job: &str, first_slot: Timestamp, skipped: Skipped, now: Timestamp) -> Self {
+        let status = match skipped.reason {
+            SkipReason::Overlap => FireStatus::SkippedOverlap,
+            _ => FireStatus::SkippedMisfire,
+        };
+        Self {
+            status,
+            skipped: Some(skipped),
+            finished_at: Some(now),
+            ..Self::pending(job, first_slot, Duration::ZERO)
+        }
+    }
+
+    /// Adds the `next` record to this one if both were skipped for the same reason, and says whether it did.
+    pub(super) fn join(&mut self, next: &Self) -> bool {
+        let (Some(own), Some(added)) = (&mut self.skipped, next.skipped) else { return false };
+        if own.reason != added.reason {
+            return false;
+        }
+        own.count = own.count.saturating_add(added.count);
+        own.more |= added.more;
+        own.through = added.through;
+        self.finished_at = next.finished_at;
+        self.manual &= next.manual;
+        true
+    }
+
+    /// Whether the fire has a run that a resume could give another outcome.
+    pub(super) fn can_reopen(&self) -> bool {
+        self.fired_at.is_some() && self.status != FireStatus::Succeeded
+    }
+
+    /// Someone has resumed the fire's run. The fire runs again, and ends as that run does, with no retry.
+    pub(super) fn reopen(&mut self) {
+        self.status = FireStatus::Running;
+        self.resumed = true;
+        self.finished_at = None;
+        self.retry_at = None;
+        self.error = None;
     }
 }
 

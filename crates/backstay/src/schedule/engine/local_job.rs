@@ -1,3 +1,5 @@
+//! A job as this process has it.
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -5,82 +7,96 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Engine;
 use crate::error::Error;
+use crate::job::RunRecord;
 use crate::policy::Retry;
-use crate::schedule::JobEvent;
-use crate::schedule::callbacks::{Callbacks, Lane, Threads};
-use crate::schedule::ledger::{self, JobId};
-use crate::schedule::plan::{RunRecord, Schedule};
+use crate::schedule::callbacks::{CallbackQueue, CallbackThreads, Callbacks};
+use crate::schedule::event::JobEvent;
+use crate::schedule::stored;
 use crate::schedule::task::Task;
+use crate::store::jobs::{JobId, Revision};
 use crate::store::{Store, lock};
 
 const EVENT_BUFFER: usize = 1024;
 
 /// What a job does, as this process registered it.
-pub(super) struct Definition {
-    pub(super) revision: i64,
-    pub(super) schedule: Arc<Schedule>,
+pub(super) struct Work {
+    /// The job's revision in the store, as that registration left it.
+    pub(super) revision: Revision,
     pub(super) retry: Retry,
     pub(super) task: Arc<dyn Task>,
 }
 
 /// What a job's handles, the timer and the workers share.
-pub(in crate::schedule) struct Job {
+pub(in crate::schedule) struct LocalJob {
     pub(in crate::schedule) id: JobId,
     pub(in crate::schedule) name: String,
     pub(in crate::schedule) callbacks: Mutex<Callbacks>,
     pub(in crate::schedule) ended: watch::Sender<bool>,
-    /// Nobody can register it again, so nothing of it is left for later.
-    pub(super) anonymous: bool,
+    /// The user gave it no name. Nobody can register it again, so it leaves nothing in the store.
+    pub(super) is_unnamed: bool,
     /// The token of each fire that has a worker here.
-    pub(super) running: Mutex<BTreeMap<i64, CancellationToken>>,
+    pub(super) running: Mutex<BTreeMap<u64, CancellationToken>>,
     /// The workers, and a tick that may yet start some.
     pub(super) fires: TaskTracker,
+    /// The callbacks that are queued or running.
     pub(super) calls: TaskTracker,
     /// Cancels the fires.
     pub(super) cancel: CancellationToken,
-    /// Asks each fire to let go at its next rest. The store's shutdown fires it too.
+    /// Has each worker release its fire at the next point where it can be continued. The store's shutdown fires it too.
     pub(super) release: CancellationToken,
-    /// Makes each fire let go now, as does the end of the store's grace.
-    pub(super) abandon: CancellationToken,
+    /// Has each worker drop its attempt and release its fire. The end of the store's grace fires it too.
+    pub(super) release_now: CancellationToken,
     /// Lets one `on_error` run at a time, so that one which blocks takes a single thread.
-    pub(super) reporting: tokio::sync::Mutex<()>,
-    lane: Lane,
-    threads: Threads,
+    pub(super) on_error_turn: tokio::sync::Mutex<()>,
+    callback_queue: CallbackQueue,
+    threads: CallbackThreads,
     own_events: OnceLock<broadcast::Sender<JobEvent>>,
     all_events: broadcast::Sender<JobEvent>,
     store: Store,
 }
 
-impl Job {
-    pub(super) fn new(engine: &Engine, id: JobId, name: String, anonymous: bool) -> Arc<Self> {
+impl LocalJob {
+    pub(super) fn new(
+        id: JobId,
+        name: String,
+        is_unnamed: bool,
+        store: &Store,
+        threads: &CallbackThreads,
+        all_events: &broadcast::Sender<JobEvent>,
+    ) -> Arc<Self> {
         // A closed tracker still takes tasks, and can be awaited whenever it is empty.
         let tracker = || {
             let tracker = TaskTracker::new();
             tracker.close();
             tracker
         };
-        let (release, abandon) = engine.store.shutdown_tokens();
+        let (release, release_now) = store.shutdown_tokens();
         Arc::new(Self {
             id,
             name,
             callbacks: Mutex::default(),
             ended: watch::Sender::new(false),
-            anonymous,
+            is_unnamed,
             running: Mutex::default(),
             fires: tracker(),
             calls: tracker(),
             cancel: CancellationToken::new(),
             release,
-            abandon,
-            reporting: tokio::sync::Mutex::default(),
-            lane: Lane::default(),
-            threads: engine.threads.clone(),
+            release_now,
+            on_error_turn: tokio::sync::Mutex::default(),
+            callback_queue: CallbackQueue::default(),
+            threads: threads.clone(),
             own_events: OnceLock::new(),
-            all_events: engine.events.clone(),
-            store: engine.store.clone(),
+            all_events: all_events.clone(),
+            store: store.clone(),
         })
+    }
+
+    /// Whether a fire that is released now will be continued. A job with no name ends with its scheduler.
+    pub(super) fn can_be_taken_over(&self) -> bool {
+        let is_stopping = self.release.is_cancelled() || self.release_now.is_cancelled();
+        !(self.is_unnamed && is_stopping)
     }
 
     /// `None` once the job has ended.
@@ -97,7 +113,7 @@ impl Job {
         }
         let call = lock(&self.callbacks).for_event(&event);
         if let Some(call) = call {
-            self.lane.push(call, &self.threads, &self.calls, &self.store);
+            self.callback_queue.push(call, &self.threads, &self.calls, &self.store);
         }
         self.emit(event);
     }
@@ -123,11 +139,11 @@ impl Job {
     }
 }
 
-impl Drop for Job {
+impl Drop for LocalJob {
     fn drop(&mut self) {
-        if self.anonymous {
+        if self.is_unnamed {
             let id = self.id;
-            drop(self.store.write(move |tx| ledger::remove(tx, id)));
+            drop(self.store.write(move |tx| stored::remove(tx, id)));
         }
     }
 }

@@ -1,10 +1,13 @@
+//! A schedule's slots.
+
 use std::fmt;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Cron, TICK, between, earlier, later};
+use super::cron::Cron;
+use super::time::{NANOSECOND, between, earlier, later};
 
 /// Cron slots are counted one by one, so a long outage is counted only this far.
 const MOST_COUNTED: u64 = 10_000;
@@ -43,7 +46,8 @@ impl Trigger {
             return Some(earlier(limit, Duration::from_nanos_u128(past_slot)));
         }
         // Bisects with forward searches alone, so that the daylight-saving rules are those of the fires themselves.
-        let (mut found, mut limit) = (first, limit);
+        let mut found = first;
+        let mut limit = limit;
         while self.after(found).is_some_and(|next| next <= limit) {
             let middle = later(found, between(found, limit) / 2);
             match self.after(middle).filter(|&next| next <= limit) {
@@ -56,7 +60,7 @@ impl Trigger {
 
     /// Of the slots from `first` on, the one before `slot`.
     pub(super) fn before(&self, first: Timestamp, slot: Timestamp) -> Option<Timestamp> {
-        self.last_by(first, slot.checked_sub(TICK).ok()?)
+        self.last_by(first, slot.checked_sub(NANOSECOND).ok()?)
     }
 
     /// The number of slots from `first` to `last`, and whether there are more than were counted.

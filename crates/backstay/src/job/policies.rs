@@ -1,10 +1,12 @@
+//! What becomes of fires that are late or overlap, and their random delay.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::between;
+use super::time::between;
 
 /// What becomes of fires that were missed: by a stopped process, a suspended machine or a step of the clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +40,7 @@ pub enum Overlap {
 
 /// An [`Overlap`] policy's verdict on a new fire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Admission {
+pub(super) enum Admission {
     /// It joins the job's fires, which start in order as [`Overlap::concurrency`] allows.
     Admit,
     /// Likewise, after every unfinished fire is cancelled.
@@ -49,7 +51,7 @@ pub enum Admission {
 
 impl Admission {
     /// The verdict on a fire that is due while `unfinished` others are pending, running or waiting.
-    pub fn of(policy: Overlap, unfinished: u32) -> Self {
+    pub(super) fn of(policy: Overlap, unfinished: u32) -> Self {
         match policy {
             _ if unfinished == 0 => Self::Admit,
             Overlap::Queue(most) if unfinished <= most => Self::Admit,

@@ -1,29 +1,18 @@
-//! A schedule as a pure function, with no clock, store or task, so that a workflow engine can drive it too.
-
-mod advance;
-mod cron;
-mod lifecycle;
-mod policies;
-mod record;
-mod trigger;
+//! When a job fires.
 
 use std::time::Duration;
 
-pub use advance::{Cursor, SlotDecision};
-pub use cron::Cron;
 use jiff::Timestamp;
-pub use lifecycle::{Lifecycle, output_of, retry_bound};
-pub use policies::{Admission, Jitter, Misfire, Overlap};
-pub use record::{FireStatus, RunRecord, SkipReason, Skipped};
 use serde::{Deserialize, Serialize};
-pub use trigger::Trigger;
 
+use super::policies::{Jitter, Misfire, Overlap};
+use super::trigger::Trigger;
 use crate::error::{Error, Result};
 use crate::model::seconds;
 
 /// When a job fires, and what becomes of fires that are late or overlap.
 ///
-/// A driver keeps a [`Cursor`], sleeps until [`next_due`](Self::next_due), and acts on what
+/// A driver keeps a [`Cursor`](super::Cursor), sleeps until [`next_due`](Self::next_due), and acts on what
 /// [`advance`](Self::advance) says.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -87,21 +76,3 @@ impl Schedule {
         Err(Error::configuration(format!("schedule: {fault}")))
     }
 }
-
-/// `instant + duration`, or the end of time.
-pub(super) fn later(instant: Timestamp, duration: Duration) -> Timestamp {
-    instant.checked_add(duration).unwrap_or(Timestamp::MAX)
-}
-
-/// `instant - duration`, or the start of time.
-fn earlier(instant: Timestamp, duration: Duration) -> Timestamp {
-    instant.checked_sub(duration).unwrap_or(Timestamp::MIN)
-}
-
-/// The time from `from` to `to`, or zero.
-pub(super) fn between(from: Timestamp, to: Timestamp) -> Duration {
-    from.duration_until(to).try_into().unwrap_or_default()
-}
-
-/// The smallest step of time.
-const TICK: Duration = Duration::from_nanos(1);

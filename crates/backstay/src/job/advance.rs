@@ -1,9 +1,15 @@
+//! Moving through a schedule: which slots are due, and what becomes of each.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, Misfire, Schedule, SkipReason, Skipped, TICK, Trigger, earlier, later};
+use super::policies::{Admission, Misfire};
+use super::record::{SkipReason, Skipped};
+use super::schedule::Schedule;
+use super::time::{NANOSECOND, earlier, later};
+use super::trigger::Trigger;
 
 /// One call of `advance` takes at most this many slots that are on time, and leaves the rest due.
 const MOST_ON_TIME: usize = 1000;
@@ -54,7 +60,7 @@ impl Schedule {
             (Trigger::Every(_), None) => {
                 self.trigger.after(Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now))
             }
-            (_, Some(start)) if start >= now => self.trigger.after(earlier(start, TICK)),
+            (_, Some(start)) if start >= now => self.trigger.after(earlier(start, NANOSECOND)),
             _ => self.trigger.after(now),
         };
         Cursor { next, last: None, runs: 0, seed }
@@ -81,10 +87,10 @@ impl Schedule {
         let mut decisions = Vec::new();
         // The last slot that runs whatever the overlap policy says.
         let mut replay_through = None;
-        if let Some((first, last)) = self.due_by(cursor, earlier(earlier(now, self.misfire_grace), TICK)) {
+        if let Some((first, last)) = self.due_by(cursor, earlier(earlier(now, self.misfire_grace), NANOSECOND)) {
             let latest = self.due_by(cursor, now).map_or(last, |(_, latest)| latest);
             let (kept, reason) = match self.misfire {
-                // A fire that is on time is the one run.
+                // If a later slot is on time, it stands for the missed ones. Otherwise the last missed slot does.
                 Misfire::Coalesce => (u32::from(latest == last), SkipReason::Coalesced),
                 Misfire::Skip => (0, SkipReason::Misfire),
                 Misfire::FireNow(limit) => (limit.saturating_sub(unfinished.saturating_sub(1)), SkipReason::Misfire),
@@ -100,18 +106,22 @@ impl Schedule {
         {
             let replayed = replay_through.is_some_and(|through| slot <= through);
             on_time += usize::from(!replayed);
-            let (decision, left) =
-                match if replayed { Admission::Admit } else { Admission::of(self.overlap, unfinished) } {
-                    Admission::Admit => (self.fire(cursor, slot, false), unfinished.saturating_add(1)),
-                    Admission::Replace => (self.fire(cursor, slot, true), 1),
-                    // Nothing finishes during this call, so every other slot that is due would be skipped too.
-                    Admission::Skip => {
-                        let last = self.due_by(cursor, now).map_or(slot, |(_, last)| last);
-                        (self.skip(cursor, slot, last, SkipReason::Overlap), unfinished)
-                    }
-                };
-            decisions.push(decision);
-            unfinished = left;
+            let admission = if replayed { Admission::Admit } else { Admission::of(self.overlap, unfinished) };
+            decisions.push(match admission {
+                Admission::Admit => {
+                    unfinished = unfinished.saturating_add(1);
+                    self.fire(cursor, slot, false)
+                }
+                Admission::Replace => {
+                    unfinished = 1;
+                    self.fire(cursor, slot, true)
+                }
+                // Nothing finishes during this call, so every other slot that is due would be skipped too.
+                Admission::Skip => {
+                    let last = self.due_by(cursor, now).map_or(slot, |(_, last)| last);
+                    self.skip(cursor, slot, last, SkipReason::Overlap)
+                }
+            });
         }
         decisions
     }
@@ -132,7 +142,7 @@ impl Schedule {
         }
         let skipped = old.skip_due(cursor, now, SkipReason::Redefined);
         // The clock may have stepped back behind a slot that has fired.
-        let from = cursor.last.map_or(now, |last| later(last, TICK).max(now));
+        let from = cursor.last.map_or(now, |last| later(last, NANOSECOND).max(now));
         cursor.next = self.start(from, cursor.seed).next.filter(|&next| Some(next) != cursor.last);
         skipped
     }
@@ -160,7 +170,8 @@ impl Schedule {
     }
 
     fn pass(&self, cursor: &mut Cursor, slot: Timestamp) {
-        (cursor.next, cursor.last) = (self.trigger.after(slot), cursor.last.max(Some(slot)));
+        cursor.next = self.trigger.after(slot);
+        cursor.last = cursor.last.max(Some(slot));
     }
 
     fn fire(&self, cursor: &mut Cursor, slot: Timestamp, replaces: bool) -> SlotDecision {

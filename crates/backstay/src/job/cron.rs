@@ -1,3 +1,5 @@
+//! Cron expressions.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -105,13 +107,14 @@ fn parse(expression: &str) -> Result<croner::Cron, String> {
         check_terms(field, values).map_err(|why| format!("in the {name} field, {why}"))?;
     }
     let [_, minute, hour, day, _, weekday] = fields.map(|field| field.starts_with('*'));
-    // With one value in each of the three time fields, the default rule would find a fixed time; a star rules that out.
+    // Vixie cron treats a job as one of fixed time, for daylight saving, unless its minute or hour starts with a star.
+    // `SingleValue` never counts such a field as fixed, and `All` counts every job as fixed.
     let rule = if minute || hour { FixedTimeRule::SingleValue } else { FixedTimeRule::All };
     let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(rule).dom_and_dow(day || weekday).build();
     parser.parse(&fields.join(" ")).map_err(|error| blame(&parser, fields, &error))
 }
 
-/// `*/90` reads as "every 90 minutes" and would fire every 60.
+/// Refuses a step that is longer than its field: `*/90` reads as "every 90 minutes", and would fire every 60.
 fn check_terms(field: &str, values: u32) -> Result<(), String> {
     for term in field.split(',') {
         let step = term.split_once('/').and_then(|(_, step)| step.parse::<u32>().ok());

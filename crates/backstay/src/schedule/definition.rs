@@ -1,21 +1,23 @@
-//! What a driver that runs jobs elsewhere shares with the scheduler here. It may change in any release.
+//! An agent's job for a driver that runs it elsewhere.
 
 use std::fmt;
 
 use serde_json::Value;
 
-use super::JobDefinition;
 use super::callbacks::Callbacks;
-pub use super::ledger::{count, job_info, uncount};
-pub use super::plan::{Admission, Lifecycle, output_of, retry_bound};
-use super::plan::{FireStatus, RunRecord, Schedule};
 use crate::agent::Agent;
+use crate::job::{FireStatus, RunRecord, Schedule};
 use crate::policy::Retry;
 use crate::run::Input;
 
+/// An agent's job that no scheduler here has, for the workers of `backstay-temporal`.
+/// [`JobBuilder::define`](super::JobBuilder::define) makes it.
+#[derive(Clone, Debug)]
+pub struct JobDefinition(pub(super) AgentJob);
+
 /// What a [`JobDefinition`] holds.
 #[derive(Clone)]
-pub struct Job {
+pub struct AgentJob {
     /// The job's name.
     pub name: String,
     /// The agent that each fire runs.
@@ -33,7 +35,7 @@ pub struct Job {
     pub(super) callbacks: Callbacks,
 }
 
-impl Job {
+impl AgentJob {
     /// Opens a definition.
     pub fn of(definition: JobDefinition) -> Self {
         definition.0
@@ -53,8 +55,8 @@ impl Job {
     }
 }
 
-impl fmt::Debug for Job {
+impl fmt::Debug for AgentJob {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("name", &self.name).finish_non_exhaustive()
+        f.debug_struct("AgentJob").field("name", &self.name).finish_non_exhaustive()
     }
 }
