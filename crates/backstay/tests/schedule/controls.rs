@@ -108,7 +108,7 @@ async fn the_event_stream_tells_the_story_and_ends_with_the_job() {
     let rig = Rig::new();
     let work = rig.scripted(|fire| (8, (fire.attempt == 1).then(|| failure(ErrorCode::Transport))));
     let retry = Retry::builder().max_attempts(2).build().unwrap();
-    let job = rig.scheduler.at(at(10)).retry(retry).invoke(work).await.unwrap();
+    let job = rig.scheduler.at(at(10)).idempotent().retry(retry).invoke(work).await.unwrap();
     let events = job.events();
     for control in [true, false] {
         if control { job.pause().await } else { job.resume().await }.unwrap();

@@ -227,7 +227,7 @@ fn a_back_off_goes_on_after_a_restart_even_if_the_closure_is_not_idempotent() {
     let folder = tempdir().unwrap();
     let register = async |rig: &Rig| {
         let retry = Retry::builder().max_attempts(2).base(secs(100)).build().unwrap();
-        rig.scheduler.at(at(1)).name("sync").retry(retry).invoke(rig.failing(ErrorCode::Transport)).await.unwrap()
+        rig.scheduler.at(at(1)).name("sync").retry(retry).invoke(rig.failing(ErrorCode::RateLimited)).await.unwrap()
     };
     let first = Process::start(folder.path(), 0);
     first.run(async |rig| {

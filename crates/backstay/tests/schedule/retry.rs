@@ -20,7 +20,7 @@ async fn the_three_formulas_and_the_cap_space_the_attempts() {
     ] {
         let rig = Rig::new();
         let retry = Retry::builder().max_attempts(6).backoff(backoff).base(secs(2)).factor(3.0).max_delay(secs(20));
-        let job = rig.scheduler.at(at(1)).retry(retry.build().unwrap());
+        let job = rig.scheduler.at(at(1)).idempotent().retry(retry.build().unwrap());
         job.invoke(rig.failing(ErrorCode::Transport)).await.unwrap().wait().await;
         assert_eq!(rig.start_times().windows(2).map(|pair| pair[1] - pair[0]).collect::<Vec<_>>(), waits);
     }
@@ -30,7 +30,7 @@ async fn the_three_formulas_and_the_cap_space_the_attempts() {
 async fn an_exhausted_fire_has_one_record_and_one_on_error_with_the_last_error() {
     let (rig, alerts, stored) = (Rig::new(), Seen::new(), Seen::new());
     let (alert, store, stored_then) = (alerts.callback(), rig.store().clone(), stored.clone());
-    let job = rig.scheduler.at(at(1)).name("sync").retry(retry(3, 5)).on_error(move |record| {
+    let job = rig.scheduler.at(at(1)).name("sync").idempotent().retry(retry(3, 5)).on_error(move |record| {
         alert(record);
         stored_then.push(tokio::runtime::Handle::current().block_on(store.job_history("sync", 9)).unwrap()[0].status);
     });
@@ -49,7 +49,7 @@ async fn an_exhausted_fire_has_one_record_and_one_on_error_with_the_last_error()
 #[tokio::test(start_paused = true)]
 async fn no_retry_starts_at_or_after_the_next_fire() {
     let rig = Rig::new();
-    let job = rig.scheduler.every(secs(60)).retry(retry(10, 20)).invoke(rig.failing(ErrorCode::Timeout)).await.unwrap();
+    let job = rig.scheduler.every(secs(60)).idempotent().retry(retry(10, 20)).invoke(rig.failing(ErrorCode::Timeout)).await.unwrap();
     pass(121).await;
     assert_eq!(rig.starts.all(), [(60, 60), (60, 80), (60, 100), (120, 120)]);
     assert_eq!(records(&job).await[0].finished_at, Some(at(100)));
@@ -63,7 +63,7 @@ async fn the_next_fire_cuts_a_retry_off_and_is_not_skipped_for_it() {
         (true, _) => (1000, None),
         (false, _) => (0, None),
     });
-    let job = rig.scheduler.every(secs(60)).retry(retry(5, 5)).invoke(work).await.unwrap();
+    let job = rig.scheduler.every(secs(60)).idempotent().retry(retry(5, 5)).invoke(work).await.unwrap();
     pass(121).await;
     assert_eq!(outline(&job).await, [(60, Failed, 1), (120, Succeeded, 1)]);
     let cut = &records(&job).await[0];

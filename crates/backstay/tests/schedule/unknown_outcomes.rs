@@ -5,7 +5,7 @@ use std::io;
 use backstay::error::BoxError;
 use backstay::schedule::FireStatus::*;
 use backstay::schedule::{RunRecord, ScheduledJob};
-use backstay::{Retry, ToolError};
+use backstay::{ErrorCode, Retry, ToolError};
 
 use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
 
@@ -119,5 +119,29 @@ fn deploys_are_not_crashes() {
             rig.scheduler.shutdown(secs(1)).await;
             assert_eq!((outline(&job).await, rig.starts.all().len()), (vec![(1, Running, 1)], 1));
         });
+    }
+}
+
+#[test]
+fn an_on_error_that_loses_its_process_five_times_is_not_called_again() {
+    let folder = tempfile::tempdir().unwrap();
+    for start in 0..6 {
+        let process = Process::start(folder.path(), 100 * start);
+        let (entered, mut in_callback) = tokio::sync::mpsc::unbounded_channel();
+        let was_called = process.run(async |rig| {
+            let job = rig.scheduler.at(at(1)).name("sync").on_error(move |_| {
+                entered.send(()).unwrap();
+                loop {
+                    std::thread::park();
+                }
+            });
+            let job = job.invoke(rig.failing(ErrorCode::AuthFailed)).await.unwrap();
+            tokio::select! {
+                _ = in_callback.recv() => true,
+                () = job.wait() => false,
+            }
+        });
+        process.kill();
+        assert_eq!(was_called, start < 5);
     }
 }
