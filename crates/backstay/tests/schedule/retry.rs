@@ -49,7 +49,14 @@ async fn an_exhausted_fire_has_one_record_and_one_on_error_with_the_last_error()
 #[tokio::test(start_paused = true)]
 async fn no_retry_starts_at_or_after_the_next_fire() {
     let rig = Rig::new();
-    let job = rig.scheduler.every(secs(60)).idempotent().retry(retry(10, 20)).invoke(rig.failing(ErrorCode::Timeout)).await.unwrap();
+    let job = rig
+        .scheduler
+        .every(secs(60))
+        .idempotent()
+        .retry(retry(10, 20))
+        .invoke(rig.failing(ErrorCode::Timeout))
+        .await
+        .unwrap();
     pass(121).await;
     assert_eq!(rig.starts.all(), [(60, 60), (60, 80), (60, 100), (120, 120)]);
     assert_eq!(records(&job).await[0].finished_at, Some(at(100)));

@@ -74,16 +74,14 @@ impl Hooks {
     }
 }
 
-/// The record, with the calls that a person should hear of. A store that cannot be read must not hold a page back.
+/// The record, and for `on_waiting` the pending calls. Those are left out if the store cannot be read, so that the
+/// alert still goes out.
 async fn input(hook: Hook, record: &RunRecord, store: Option<&Store>) -> Value {
     let mut input = json!(record);
-    if let (Hook::Waiting | Hook::Success, Some(store)) = (hook, store)
+    if let (Hook::Waiting, Some(store)) = (hook, store)
         && let (Ok(Some(run)), Some(fields)) = (store.run(&record.fire_id).await, input.as_object_mut())
     {
-        match run.answer() {
-            Some(answer) => fields.insert("unknown_outcomes".into(), json!(answer.unknown_outcomes())),
-            None => fields.insert("pending".into(), json!(run.pending())),
-        };
+        fields.insert("pending".into(), json!(run.pending()));
     }
     input
 }
