@@ -44,7 +44,7 @@ pub fn read(
     let readings = readings(&mut lines)?;
     let header = choose(&readings, wanted.prompt)?;
     if readings.first().is_some_and(|first| first.lines.start() < header.lines.start()) {
-        console.note(&format!("the header is on line {}; the lines above it are left out", header.lines.start()));
+        console.tell(&format!("the header is on line {}; the lines above it are left out", header.lines.start()));
     }
     let mut table = Table {
         prompt: header.positions(wanted.prompt)?,
