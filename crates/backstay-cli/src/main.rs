@@ -1,5 +1,6 @@
 //! The `backstay` command.
 
+mod admin;
 mod commands;
 mod console;
 mod failure;

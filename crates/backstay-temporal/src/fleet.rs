@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use backstay::Result;
+use backstay::internal::secret::SecretRegistry;
 use futures_util::{Stream, StreamExt, TryStreamExt, future};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,7 +28,7 @@ use crate::objects::Objects;
 use crate::workflow::MEMO;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A workflow only decides, so a task that takes longer has been lost, as a busy server may do.
+/// A workflow task does no I/O, so one that takes longer than this has been lost. A busy server does lose some.
 const LONGEST_WORKFLOW_TASK: Duration = Duration::from_secs(10);
 
 /// A task queue on a Temporal server, with its [`Objects`]. Clones share one connection.
@@ -38,6 +39,8 @@ pub struct Fleet {
     pub(crate) queue: String,
     pub(crate) takeover: Duration,
     pub(crate) patience: Duration,
+    /// The agents whose secrets are removed from decisions.
+    pub(crate) secrets: SecretRegistry,
 }
 
 /// Builds a [`Fleet`].
@@ -99,7 +102,7 @@ impl FleetBuilder {
             Ok(connected) => connected.map_err(|error| unreachable(&root_cause(&error)).with_source(error))?,
             Err(_) => return Err(unreachable(&format!("no answer in {CONNECT_TIMEOUT:?}"))),
         };
-        Ok(Fleet { client, objects, queue, takeover, patience })
+        Ok(Fleet { client, objects, queue, takeover, patience, secrets: SecretRegistry::default() })
     }
 }
 
@@ -132,8 +135,13 @@ pub(crate) struct Start<'a, Input, Memo> {
 impl Fleet {
     /// Starts to describe a fleet that keeps its messages in `objects`.
     pub fn builder(objects: Objects) -> FleetBuilder {
-        let (takeover, patience) = (Duration::from_secs(15), Duration::from_secs(60));
-        FleetBuilder { objects, address: None, queue: "backstay".to_owned(), takeover, patience }
+        FleetBuilder {
+            objects,
+            address: None,
+            queue: "backstay".to_owned(),
+            takeover: Duration::from_secs(15),
+            patience: Duration::from_secs(60),
+        }
     }
 
     /// The id of a run's workflow, by which Temporal's own tools find it.
@@ -143,8 +151,11 @@ impl Fleet {
 
     /// Whether a worker has asked the server for work in the last two minutes.
     pub async fn has_workers(&self) -> Result<bool> {
-        let (namespace, task_queue) = (self.client.namespace(), Some(self.task_queue()));
-        let request = DescribeTaskQueueRequest { namespace, task_queue, ..DescribeTaskQueueRequest::default() };
+        let request = DescribeTaskQueueRequest {
+            namespace: self.client.namespace(),
+            task_queue: Some(self.task_queue()),
+            ..DescribeTaskQueueRequest::default()
+        };
         let queue = self.client.clone().describe_task_queue(request.into_request()).await.map_err(temporal)?;
         let since = jiff::Timestamp::now().as_second() - 120;
         Ok(queue.get_ref().pollers.iter().any(|poller| poller.last_access_time.is_some_and(|at| at.seconds > since)))
@@ -218,8 +229,10 @@ impl Fleet {
     }
 
     pub(crate) fn no_worker(&self) -> backstay::Error {
-        let (queue, wait) = (&self.queue, self.patience);
-        storage(format!("no worker on the task queue `{queue}` answered in {wait:?}; its work goes on once one does"))
+        let Self { queue, patience, .. } = self;
+        storage(format!(
+            "no worker on the task queue `{queue}` answered in {patience:?}; its work goes on once one does"
+        ))
     }
 }
 

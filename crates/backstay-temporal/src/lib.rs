@@ -6,6 +6,7 @@
 //! A run is a workflow that drives the same state machine as a local run. Its history holds only that machine's
 //! entries and references to objects: no message, argument, result or key.
 
+mod admin;
 mod fault;
 mod fleet;
 mod job;

@@ -38,6 +38,7 @@ impl Fleet {
 impl Worker {
     /// Adds an agent, which runs ask for by its name.
     pub fn agent(mut self, agent: Agent) -> Self {
+        self.fleet.secrets.register(&agent);
         self.agents.push(agent);
         self
     }
@@ -45,7 +46,9 @@ impl Worker {
     /// Adds a job, from [`JobBuilder::define`](backstay::schedule::JobBuilder::define), and its agent. A job of that
     /// name keeps its place, history and pause, and takes this schedule.
     pub fn job(mut self, job: JobDefinition) -> Self {
-        self.jobs.push(AgentJob::of(job));
+        let job = AgentJob::of(job);
+        self.fleet.secrets.register(&job.agent);
+        self.jobs.push(job);
         self
     }
 

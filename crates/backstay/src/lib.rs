@@ -29,10 +29,13 @@
 //! | take tools from an MCP server | `tool::mcp` | `mcp` |
 //! | have runs survive a crash or a deploy | `Store` | `store` |
 //! | run an agent on a schedule | `schedule` | `schedule` |
+//! | list, decide and cancel runs, on a store or on Temporal | `admin` | `schedule` |
 //! | run an agent over many inputs | `batch` | `batch` |
 //! | serve run events and chat from an axum app | `web` | `web` |
 //! | test with no key and no network | `testing` | `testing` |
 
+#[cfg(feature = "jobs")]
+pub mod admin;
 pub mod agent;
 #[cfg(feature = "batch")]
 pub mod batch;

@@ -2,7 +2,6 @@
 
 use backstay::agent::AgentBuilder;
 use backstay::internal::secret::{holds_credential, without_credentials};
-use backstay::internal::store::log_of;
 use backstay::model::JsonObject;
 use backstay::store::{StoredRun, StoredStatus};
 use backstay::{Agent, Result};
@@ -41,7 +40,7 @@ pub struct AgentFlags {
 impl AgentFlags {
     /// Those that `run` keeps.
     pub fn kept_by(run: &StoredRun) -> Option<&Value> {
-        log_of(run).variant()
+        run.variant()
     }
 
     /// These, with those that `run` of the agent `spec` keeps where they are silent.

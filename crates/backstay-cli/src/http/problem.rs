@@ -33,11 +33,6 @@ impl Problem {
     pub fn conflict(message: impl Into<String>) -> Self {
         Self::new(StatusCode::CONFLICT, message)
     }
-
-    /// For an operation on which the library's `InvalidRequest` means this status.
-    pub fn invalid_means(status: StatusCode) -> impl Fn(Error) -> Self {
-        move |error| if error.code == ErrorCode::InvalidRequest { Self(status, error) } else { error.into() }
-    }
 }
 
 impl From<Error> for Problem {

@@ -4,11 +4,9 @@
 
 #[cfg(feature = "temporal")]
 mod fleet;
-mod keeper;
 
 #[cfg(feature = "temporal")]
 pub use fleet::{bounded, follow};
-pub use keeper::Keeper;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct TemporalFlags {

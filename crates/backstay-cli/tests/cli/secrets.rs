@@ -82,3 +82,28 @@ async fn a_dependant_in_another_process_gets_the_real_data_or_fails() {
         assert_nowhere(&project, &server, &[waited, approved, resumed]);
     }
 }
+
+#[tokio::test]
+async fn a_secret_typed_into_a_decision_is_neither_stored_nor_echoed() {
+    let edit = r#"{"note":"use t-SECRETMARK"}"#;
+    for (decision, paid) in [
+        (["deny", "--reason", "not with t-SECRETMARK"], None),
+        (["approve", "--arguments", edit], Some(format!("{edit}\n"))),
+    ] {
+        let server = Loopback::start([call("pay"), Reply::text("ok")]).await;
+        let pay = shell_tool("pay", "cat > paid") + "approval = true\nenv_from = { T = 'TOKEN' }";
+        let project = Project::with_manifest(agent_on(&server) + "tools = ['pay']" + &pay);
+        let with_token = async |words: &[&str]| run(project.command(words).env("TOKEN", "t-SECRETMARK")).await;
+        with_token(&RUN).await.json(75);
+
+        let refused = with_token(&["runs", "approve", "r", "--arguments", r#"{"id":"t-SECRETMARK"}"#]).await;
+        assert_contains(&refused.stderr, &["does not fit"]);
+        let decided = with_token(&["runs", decision[0], "r", decision[1], decision[2]]).await;
+        assert_contains(&decided.stdout, &["[redacted]"]);
+        assert_nowhere(&project, &server, &[refused, decided]);
+
+        let resumed = with_token(&["runs", "resume", "r"]).await;
+        assert_eq!(project.read("paid"), paid);
+        assert_nowhere(&project, &server, &[resumed]);
+    }
+}

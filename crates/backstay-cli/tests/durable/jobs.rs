@@ -78,6 +78,17 @@ async fn an_exhausted_fire_pages_once_and_every_failure_is_logged_once() {
 }
 
 #[tokio::test]
+async fn a_hooks_complaint_is_logged_without_the_agents_secrets() {
+    let tool = shell_tool("t", "true") + "env = { SHOP_TOKEN = 'shop-0123456789' }";
+    let hook = "on_success = ['sh', '-c', 'echo saw shop-0123456789 >&2; exit 1']";
+    let project = Project::with_manifest(format!("{AGENT}\ntools = ['t']{tool}{}{hook}", job("j", DORMANT)));
+    let serve = Serve::start(&project, &[]).await;
+    ok(&project, &["jobs", "trigger", "j"]).await;
+    latest_is(&project, "j", "succeeded").await;
+    assert_contains(&serve.stop().await, &["saw [redacted]"]);
+}
+
+#[tokio::test]
 async fn a_page_that_a_kill_cut_off_is_sent_again() {
     let model = Loopback::start([Reply::status(401)]).await;
     let hook = "on_error = ['sh', '-c', 'cat >> pages; while [ -e stuck ]; do sleep 0.05; done']";

@@ -70,7 +70,7 @@ async fn a_call_runs_only_as_it_was_decided_and_the_first_decision_stands() {
     let waiting = served.get("/api/waiting").await;
     assert_eq!(waiting["runs"][1]["pending"][0]["call"]["arguments"], json!({ "id": 7 }));
     served.call("POST /api/runs/edited/approve", json!({ "argumnets": { "id": 8 } }), 400).await;
-    served.call("POST /api/runs/edited/approve", json!({ "arguments": null }), 409).await;
+    served.call("POST /api/runs/edited/approve", json!({ "arguments": null }), 400).await;
 
     served.call("POST /api/runs/edited/approve", json!({ "arguments": { "id": 8 }, "by": "ada" }), 200).await;
     served.call("POST /api/runs/denied/deny", json!({ "call": "1.0", "reason": "no" }), 200).await;

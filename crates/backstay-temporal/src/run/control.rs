@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use backstay::internal::run::{Entry, Machine};
+use backstay::model::Redactor;
 use backstay::store::StoredStatus;
-use backstay::{Decision, Outcome, Result};
+use backstay::{Decision, Error, Outcome, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use temporalio_client::errors::{WorkflowInteractionError, WorkflowUpdateError};
@@ -17,7 +18,7 @@ use super::protocol::{Decided, Fire, Identity, Standing, State, Work};
 use super::query::stopped_from_outside;
 use super::workflow::KIND;
 use super::{RunRequest, RunWorkflow};
-use crate::fault::{invalid, storage, temporal};
+use crate::fault::{storage, temporal};
 use crate::fleet::{Execution, Fleet, Start};
 use crate::objects::Key;
 
@@ -28,8 +29,8 @@ impl Fleet {
         self.outcome(request.run_id()).await
     }
 
-    /// Queues a run. If its id is there already, that run stands; with another agent, input or context, it is an
-    /// `InvalidRequest`.
+    /// Queues a run. If its id is there already, that run stands; with another agent, input or context, it is a
+    /// [conflict](Error::is_conflict).
     pub async fn start(&self, request: &RunRequest) -> Result<()> {
         if self.launch(request, None).await? {
             return Ok(());
@@ -37,7 +38,9 @@ impl Fleet {
         let Standing { run, digest, .. } = self.execution(&request.id).await?.memo;
         match run.agent == request.agent && digest == request.question()?.digest() {
             true => Ok(()),
-            false => Err(invalid(format!("the run `{}` exists, with another agent, input or context", request.id))),
+            false => {
+                Err(Error::conflict(format!("the run `{}` exists, with another agent, input or context", request.id)))
+            }
         }
     }
 
@@ -68,13 +71,20 @@ impl Fleet {
     }
 
     /// Records that `by` decided on the call with this [`PendingCall::id`](backstay::agent::PendingCall::id). The first
-    /// decision wins, and a later one is an `InvalidRequest`. Once every call is decided, the run goes on.
+    /// decision wins, and a later one is a [conflict](Error::is_conflict). Once every call is decided, the run goes on.
+    ///
+    /// The secrets of the agents of this fleet's workers are removed from the decision before it is written.
     pub async fn decide(&self, run_id: &str, call_id: &str, decision: Decision, by: &str) -> Result<()> {
-        let too_late = || invalid(format!("no call `{call_id}` is waiting: it may have been decided already"));
+        let too_late = || Error::conflict(format!("no call `{call_id}` is waiting: it may have been decided already"));
         let (shelf, execution) = (self.objects.shelf("runs", run_id), self.execution(run_id).await?);
+        let agent = execution.memo.run.agent.clone();
         let position = if execution.is_open() { self.live(run_id).await? } else { execution.memo }.position;
         let log = position.load(&shelf).await?;
-        let record = log.decision(call_id, decision, by, Timestamp::now())?;
+        let mut redactor = Redactor::default();
+        if decision.has_text() {
+            redactor = self.secrets.redactor(&agent, log.context()).await;
+        }
+        let record = log.redacted_decision(call_id, decision, by, Timestamp::now(), &redactor)?;
         let Entry::Decided(call, verdict) = record.entry else { return Err(too_late()) };
         let commit = shelf.put(&Commit { after: position, records: vec![record] }).await?;
         let decided = Decided { commit, wait: log.machine().suspended_until(), call, verdict };
@@ -87,11 +97,11 @@ impl Fleet {
     }
 
     /// Asks a run that is running or waiting to stop. Its model call and tools hear of it within about a second. A run
-    /// that is over is an `InvalidRequest`.
+    /// that is over is a [conflict](Error::is_conflict).
     pub async fn cancel(&self, run_id: &str) -> Result<()> {
         let execution = self.execution(run_id).await?;
         if !execution.is_open() || execution.memo.status.is_finished() {
-            return Err(invalid(format!("the run `{run_id}` is over already")));
+            return Err(Error::conflict(format!("the run `{run_id}` is over already")));
         }
         self.cancel_if_unfinished(run_id).await
     }

@@ -12,7 +12,6 @@ use serde::de::IgnoredAny;
 
 use super::protocol::{Report, Standing};
 use super::workflow::KIND;
-use crate::fault::invalid;
 use crate::fleet::{Execution, Fleet};
 
 /// How long to wait for a worker's word on a run in progress, before going by the server's.
@@ -114,5 +113,5 @@ pub(super) fn stopped_from_outside() -> Error {
 }
 
 pub(super) fn no_such_run(run_id: &str) -> Error {
-    invalid(format!("Temporal has no run `{run_id}`"))
+    Error::not_found(format!("Temporal has no run `{run_id}`"))
 }

@@ -1,10 +1,12 @@
 //! Tests against real servers. `scripts/live/temporal.sh` runs them.
 #![allow(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
-mod behaviour;
 mod chaos;
 mod history;
 mod jobs;
+#[path = "../../../backstay/tests/runs/suite/mod.rs"]
+mod run_suite;
+mod runs;
 mod server;
 mod size;
 mod stage;

@@ -218,7 +218,7 @@ impl AgentBuilder {
             client.require_prices(&self.model)?;
         }
         let tools = Arc::new(Toolbox::new(&self.tools)?);
-        Ok(Agent(Arc::new(AgentDefinition {
+        Ok(Agent::new(AgentDefinition {
             overrides: self.overrides,
             private: self.private.checked(&tools)?,
             client,
@@ -242,7 +242,7 @@ impl AgentBuilder {
             stop_when: self.stop_when,
             listeners: self.listeners,
             variant: self.variant,
-        })))
+        }))
     }
 
     fn validate(&self) -> Result<()> {

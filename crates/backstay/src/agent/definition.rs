@@ -78,6 +78,15 @@ pub enum ContextOverflow {
 }
 
 impl Agent {
+    /// Also tells the agent's store of its secrets, so that they are removed from decisions on its runs.
+    pub(crate) fn new(definition: AgentDefinition) -> Self {
+        let agent = Self(Arc::new(definition));
+        if let Some(store) = &agent.0.durability {
+            store.secrets().register(&agent);
+        }
+        agent
+    }
+
     /// Runs to the answer, and gives its text.
     pub async fn prompt(&self, input: impl Into<Input>) -> Result<String> {
         Ok(self.run(input).await?.output_text)

@@ -3,29 +3,35 @@
 #![cfg_attr(not(feature = "durable"), allow(dead_code))]
 
 use futures_util::future::BoxFuture;
-use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
 use crate::policy::{Clock, Deadline, Spend};
-use crate::run::{AgentEvent, Record, RunLog};
+use crate::run::{AgentEvent, Decision, RunLog};
+use crate::secret::SecretRegistry;
 
 /// A place that keeps runs by id.
 pub(crate) trait Durability: Send + Sync {
     /// Makes the caller the run's one owner, waiting while another is.
     fn open<'a>(&'a self, claim: &'a Claim) -> BoxFuture<'a, Result<Opened>>;
 
-    /// Adds a person's decision to a run that waits. If `decide` refuses, nothing is written.
-    fn decide<'a>(&'a self, run_id: &'a str, decide: Decide) -> BoxFuture<'a, Result<()>>;
+    /// Adds a person's decision to a run that waits.
+    fn decide<'a>(
+        &'a self,
+        run_id: &'a str,
+        call_id: &'a str,
+        decision: Decision,
+        by: &'a str,
+    ) -> BoxFuture<'a, Result<()>>;
+
+    /// The agents whose secrets `decide` removes.
+    fn secrets(&self) -> &SecretRegistry;
 
     fn clock(&self) -> Clock;
 
     #[cfg(feature = "durable")]
     fn store(&self) -> &crate::store::Store;
 }
-
-/// Makes the record of a decision, from the run's log as it is in the store and the time.
-pub(crate) type Decide = Box<dyn FnOnce(&RunLog, Timestamp) -> Result<Record> + Send>;
 
 /// What continues a run after a restart, in place of recovery.
 #[derive(Clone, Debug)]

@@ -101,9 +101,8 @@ impl Run {
 
 /// Copies to the store what was decided on a suspended run in memory. A decision that the store refuses is an error.
 async fn record_decisions(store: &dyn Durability, run: &SuspendedRun) -> Result<()> {
-    for (call_id, decision, by) in run.decisions.clone() {
-        let decide = move |log: &RunLog, now| log.decision(&call_id, decision, &by, now);
-        match store.decide(&run.run_id, Box::new(decide)).await {
+    for (call_id, decision, by) in &run.decisions {
+        match store.decide(&run.run_id, call_id, decision.clone(), by).await {
             // Someone else decided first, or the wait is over. The run's outcome shows what became of the call.
             Err(error) if error.is_conflict() || error.code == ErrorCode::Timeout => {}
             recorded => recorded?,

@@ -4,28 +4,32 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::amend::{self, lock_existing, no_such_run};
-use crate::agent::journal::Decide;
 use crate::error::{Error, Result};
 use crate::run::{Decision, RunLog};
+use crate::secret::Redactor;
 use crate::store::{ActiveWork, Store, StoredStatus, Topic};
 
 impl Store {
     /// Records that `by` decided on the call with this [`PendingCall::id`](crate::agent::PendingCall::id). The first
     /// decision wins, and a later one is a [conflict](Error::is_conflict). Once every call is decided,
     /// [`recover`](Self::recover) or [`Agent::resume`](crate::Agent::resume) continues the run.
+    ///
+    /// The secrets of the agents that were built with this store are removed from the decision before it is written.
     pub async fn decide(&self, run_id: &str, call_id: &str, decision: Decision, by: &str) -> Result<()> {
+        let mut redactor = Redactor::default();
+        if decision.has_text()
+            && let Some(run) = self.run(run_id).await?
+        {
+            redactor = self.secrets().redactor(&run.summary.agent, run.log.context()).await;
+        }
+        let run_id = run_id.to_owned();
         let call_id = call_id.to_owned();
         let by = by.to_owned();
-        let decide = move |log: &RunLog, now| log.decision(&call_id, decision, &by, now);
-        self.record_decision(run_id, Box::new(decide)).await
-    }
-
-    /// Adds the record that `decide` makes of the run's log. If `decide` refuses, nothing is written.
-    pub(super) async fn record_decision(&self, run_id: &str, decide: Decide) -> Result<()> {
-        let run_id = run_id.to_owned();
         self.write(move |tx| {
             let run = lock_existing(tx, &run_id)?;
-            match amend::amend(tx, &run, |log| Ok(vec![decide(log, tx.now())?]))? {
+            let decide =
+                |log: &RunLog| Ok(vec![log.redacted_decision(&call_id, decision, &by, tx.now(), &redactor)?]);
+            match amend::amend(tx, &run, decide)? {
                 Some(StoredStatus::Running) => tx.hint(Topic::Recoverable),
                 Some(_) => {}
                 // The run has yet to commit its input. The error undoes its deletion.

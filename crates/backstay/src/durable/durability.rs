@@ -10,11 +10,12 @@ use super::conversation;
 use super::journal::OwnedJournal;
 use super::release::Ownership;
 use super::shutdown::shutting_down;
-use crate::agent::journal::{Claim, Decide, Durability, Opened};
+use crate::agent::journal::{Claim, Durability, Opened};
 use crate::agent::{Agent, AgentBuilder};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
-use crate::run::RunLog;
+use crate::run::{Decision, RunLog};
+use crate::secret::SecretRegistry;
 use crate::store::{Store, Topic};
 
 impl AgentBuilder {
@@ -37,7 +38,7 @@ impl Agent {
     pub(crate) fn with_store(&self, store: &Store) -> Self {
         let mut definition = (*self.0).clone();
         definition.durability = Some(Arc::new(store.clone()));
-        Self(Arc::new(definition))
+        Self::new(definition)
     }
 }
 
@@ -46,8 +47,18 @@ impl Durability for Store {
         Box::pin(self.claim_when_free(claim))
     }
 
-    fn decide<'a>(&'a self, run_id: &'a str, decide: Decide) -> BoxFuture<'a, Result<()>> {
-        Box::pin(self.record_decision(run_id, decide))
+    fn decide<'a>(
+        &'a self,
+        run_id: &'a str,
+        call_id: &'a str,
+        decision: Decision,
+        by: &'a str,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(Store::decide(self, run_id, call_id, decision, by))
+    }
+
+    fn secrets(&self) -> &SecretRegistry {
+        Store::secrets(self)
     }
 
     fn clock(&self) -> Clock {

@@ -51,6 +51,12 @@ impl Command {
         self.plain_env(name, value.expose())
     }
 
+    /// Also removes `redactor`'s secrets from all that the program says, such as [an agent's](crate::Agent::redactor).
+    pub fn redacting(mut self, redactor: &Redactor) -> Self {
+        self.secrets = self.secrets.and(redactor);
+        self
+    }
+
     /// Sets the folder that it runs in, and that a program such as `./refund` is relative to.
     pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into());

@@ -14,6 +14,7 @@ use super::hints::{Hints, Subscription, Topic};
 use super::lease::CurrentLease;
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
+use crate::secret::SecretRegistry;
 
 /// Where runs, jobs and their history are kept. Clones share their connections and one lease.
 ///
@@ -28,6 +29,8 @@ pub(crate) struct Inner {
     pub(crate) settings: StoreBuilder,
     pub(crate) lease: CurrentLease,
     pub(crate) active: Arc<ActiveWork>,
+    /// The agents whose secrets are removed from decisions.
+    secrets: SecretRegistry,
     /// When the store's health was last checked, and the result.
     pub(crate) health: tokio::sync::Mutex<Option<(Instant, Result<()>)>>,
 }
@@ -97,6 +100,10 @@ impl Store {
 
     pub(crate) fn downgrade(&self) -> WeakStore {
         WeakStore(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn secrets(&self) -> &SecretRegistry {
+        &self.0.secrets
     }
 
     pub(crate) fn active(&self) -> &Arc<ActiveWork> {
@@ -201,6 +208,7 @@ impl StoreBuilder {
             settings: self,
             lease: CurrentLease::default(),
             active: Arc::default(),
+            secrets: SecretRegistry::default(),
             health: tokio::sync::Mutex::default(),
         }))
     }

@@ -20,6 +20,7 @@ mod sqlite;
 mod stored;
 pub(crate) mod summary;
 mod sync;
+mod timeline;
 
 pub(crate) use active::{ActiveRun, ActiveWork};
 pub(crate) use backend::{Append, Appended, Reads, Tx};
@@ -38,5 +39,6 @@ pub use summary::{Activity, RunFilter, RunSummary, StoredStatus};
 #[cfg(feature = "web")]
 pub(crate) use sync::WeakMap;
 pub(crate) use sync::lock;
+pub use timeline::{TimelineEntry, TimelineEvent};
 
 pub use crate::durable::Conversation;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::summary::RunSummary;
 use crate::error::{Error, Result};
 use crate::model::{EffectiveBound, Message, ToolCall};
-use crate::run::{AgentRun, Decision, Entry, Outcome, PendingCall, Record, RunLog};
+use crate::run::{AgentRun, Decision, Outcome, PendingCall, RunLog};
 
 /// A stored run, read whole. For a turn of a conversation, only that turn.
 #[derive(Clone, Debug)]
@@ -63,19 +63,20 @@ impl StoredRun {
         self.log.records().iter().flat_map(|record| &record.body.messages)
     }
 
-    /// The decisions that were made, oldest first.
-    pub fn decisions(&self) -> Vec<StoredDecision> {
-        let mut calls = Vec::new();
-        let decisions = self.log.records().iter().filter_map(|record: &Record| {
-            if let Entry::Replied(_) = record.entry {
-                calls = record.body.messages.iter().flat_map(Message::tool_calls).collect();
-            }
-            let Entry::Decided(position, _) = record.entry else { return None };
-            let call = calls.get(position).copied()?.clone();
-            let decided = record.decision()?;
-            Some(StoredDecision { at: record.at, by: decided.by.clone(), call, decision: decided.decision.clone() })
-        });
-        decisions.collect()
+    /// Whether [`Store::decide`](crate::Store::decide) would take this decision, as the run stood when it was read. Use it
+    /// to check decisions on several calls before recording any.
+    pub fn check_decision(&self, call_id: &str, decision: &Decision) -> Result<()> {
+        self.log.decision(call_id, decision.clone(), "", Timestamp::now()).map(drop)
+    }
+
+    /// How the agent that last had the run [differs](crate::agent::AgentBuilder::variant) from the usual one of its name.
+    pub fn variant(&self) -> Option<&Value> {
+        self.log.variant()
+    }
+
+    /// The schema that this run must answer in, where that is not its agent's.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.log.start()?.output_schema.as_ref()
     }
 
     /// The run's [context](crate::agent::Run::context).

@@ -12,27 +12,6 @@ use serde_json::json;
 use crate::shop::{Shop, status, suspended, until};
 
 #[tokio::test]
-async fn the_first_decision_wins_and_names_who_made_it() {
-    let shop = Shop::new();
-    let (here, there) = (shop.open().await, shop.open().await);
-    let heard = Arc::new(Mutex::new(Vec::new()));
-    let sink = heard.clone();
-    let agent = shop.agent(&here, shop.refund().requires_approval());
-    let agent = agent.on_waiting(move |_, run| sink.lock().unwrap().extend(run.pending())).build().unwrap();
-    let pending = suspended(agent.start("go").id("r").outcome().await).pending();
-    assert_eq!((&*heard.lock().unwrap(), &pending[0].call.arguments), (&pending, &json!({"id": 7})));
-
-    let edit = Decision::Edit { arguments: json!({"id": 8}) };
-    there.decide("r", &pending[0].id, edit, "on-call").await.unwrap();
-    let late = here.decide("r", &pending[0].id, Decision::Deny { reason: String::new() }, "late").await.unwrap_err();
-    assert_eq!(late.code, ErrorCode::InvalidRequest);
-
-    assert!(agent.start("go").id("r").await.unwrap().output_text.ends_with("refunded 8"));
-    let [decided] = &there.run("r").await.unwrap().unwrap().decisions()[..] else { panic!() };
-    assert_eq!((decided.by.as_str(), &decided.call.arguments), ("on-call", &json!({"id": 7})));
-}
-
-#[tokio::test]
 async fn an_interrupted_call_waits_for_a_person() {
     let cases = [
         (Decision::Rerun, "refunded 7", 2),

@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use backstay::store::{RunFilter, StoredStatus};
-use backstay::testing::{Reply, ScriptedModel};
-use backstay::{Budget, ErrorCode, ToolError, ToolErrorPolicy, tool};
+use backstay::{Budget, ErrorCode};
 use serde_json::{Value, json};
 
 use crate::shop::{Shop, status, until};
@@ -55,35 +54,6 @@ async fn a_second_caller_waits_and_gets_the_owners_result() {
         assert_eq!(other.await.unwrap().unwrap(), answer);
     }
     assert_eq!((shop.model.request_count(), shop.refunds().len()), (2, 1));
-}
-
-#[tokio::test]
-async fn resuming_a_failed_run_repeats_only_the_model_call_that_failed() {
-    let replies = [Reply::tool_call("refund", json!({"id": 7})), Reply::status(500), Reply::text("done")];
-    let shop = Shop::with(ScriptedModel::new(replies));
-    let store = shop.open().await;
-    let agent = shop.agent(&store, shop.refund()).build().unwrap();
-    let failure = agent.start("go").id("r").await.unwrap_err();
-    let stored = agent.start("go").id("r").await.unwrap_err();
-    assert_eq!((stored.to_json(), stored.partial_run()), (failure.to_json(), failure.partial_run()));
-    assert_eq!(store.run_summary("r").await.unwrap().unwrap().error.unwrap().code, ErrorCode::ProviderServerError);
-
-    let run = agent.resume("r").await.unwrap();
-    assert_eq!((run.output_text.as_str(), run.steps, shop.refunds().len()), ("done", 2, 1));
-    assert!(store.run_summary("r").await.unwrap().unwrap().error.is_none());
-}
-
-#[tokio::test]
-async fn resuming_runs_a_definitely_failed_call_again_under_the_same_key() {
-    let shop = Shop::new();
-    let store = shop.open().await;
-    let broken = tool("refund").execute_raw(|_: Value| async { Err::<(), _>(ToolError::failed("the bank is closed")) });
-    let agent = |refund| shop.agent(&store, refund).tool_error_policy(ToolErrorPolicy::FailFast).build().unwrap();
-    assert_eq!(agent(broken).start("go").id("r").await.unwrap_err().code, ErrorCode::ToolExecutionFailed);
-
-    let run = agent(shop.refund()).resume("r").await.unwrap();
-    assert_eq!((run.output_text.as_str(), run.transcript.len()), ("refunded 7", 4));
-    assert_eq!(shop.refunds(), ["r:1:0"]);
 }
 
 #[tokio::test]

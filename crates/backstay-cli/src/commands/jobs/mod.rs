@@ -2,13 +2,13 @@
 
 pub mod view;
 
+use backstay::admin::Admin;
 use backstay::{Error, Result};
 
 use crate::console::Console;
 use crate::failure::Outcome;
 use crate::manifest::Manifest;
 use crate::storage::StoreFlags;
-use crate::temporal::Keeper;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -47,13 +47,13 @@ struct Named {
 }
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
-    let store = Keeper::open(&args.store).await?;
+    let store = args.store.admin().await?;
     // The manifest only adds to what the store says. One that is being edited must not keep anyone from pausing a job.
     let manifest = args.store.manifest.load().ok();
     let is_listed = |name: &str| manifest.as_ref().map(|manifest| manifest.jobs.contains_key(name));
     let explain = |name: &str, error| explain_if_new(error, is_listed(name), name);
     match args.action {
-        Action::List => view::list(&store.jobs().await?, manifest.as_ref(), store.is_served().await, console),
+        Action::List => view::list(&store.jobs().await?, manifest.as_ref(), args.store.is_served().await, console),
         Action::History { job: Named { name }, limit } => {
             let limit = limit.unwrap_or(if console.wants_json() { usize::MAX } else { 20 });
             match store.job_history(&name, limit).await {
@@ -71,16 +71,16 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         }
         Action::Trigger(Named { name }) => {
             let record = store.trigger_job(&name).await.map_err(|error| explain(&name, error))?;
-            view::triggered(&record, store.is_served().await && is_listed(&name) != Some(false), console)
+            view::triggered(&record, args.store.is_served().await && is_listed(&name) != Some(false), console)
         }
         Action::Remove(Named { name }) => {
-            remove(&store, &name, &args.store.manifest.load()?).await?;
+            remove(&*store, &name, &args.store.manifest.load()?).await?;
             view::removed(&name, console)
         }
     }
 }
 
-async fn remove(store: &Keeper, name: &str, manifest: &Manifest) -> Result<()> {
+async fn remove(store: &dyn Admin, name: &str, manifest: &Manifest) -> Result<()> {
     if manifest.jobs.contains_key(name) {
         let problem = format!("take [jobs.{name}] out of the manifest first, and reload `backstay serve`");
         return Err(Error::conflict(problem));

@@ -1,14 +1,17 @@
 //! `runs approve`, `deny` and `resolve`: which calls a person means, and what they say of them.
 
+use backstay::admin::Admin;
 use backstay::agent::PendingCall;
-use backstay::internal::store::log_of;
 use backstay::model::JsonObject;
 use backstay::store::StoredRun;
-use backstay::{Decision, Error, ErrorCode, Result};
+use backstay::{Agent, Decision, Error, ErrorCode, Result};
 use serde_json::Value;
 
 use crate::commands::run::approval::person;
-use crate::temporal::Keeper;
+use crate::console::Console;
+use crate::flags::ManifestFlags;
+use crate::manifest::Assembly;
+use crate::variables::Variables;
 
 #[derive(Debug, clap::Args)]
 struct Target {
@@ -63,7 +66,7 @@ pub struct Resolve {
 pub struct Ruling {
     target: Target,
     all: bool,
-    pub decision: Decision,
+    decision: Decision,
 }
 
 impl From<Approve> for Ruling {
@@ -97,16 +100,25 @@ impl Ruling {
     }
 
     /// Gives the calls that it decided.
-    pub async fn record(&self, store: &Keeper) -> Result<Vec<PendingCall>> {
-        let calls = self.calls_of(&super::find(store, self.run_id()).await?)?;
+    pub async fn record(
+        &self,
+        admin: &dyn Admin,
+        run: &StoredRun,
+        manifest: &ManifestFlags,
+    ) -> Result<Vec<PendingCall>> {
+        let calls = self.calls_of(run)?;
+        let agent = if self.decision.has_text() { agent_for_secrets(&run.summary.agent, manifest).await } else { None };
+        if let Some(agent) = &agent {
+            admin.add_secrets_of(agent);
+        }
         for call in &calls {
-            store.decide(self.run_id(), &call.id, self.decision.clone(), &self.by()).await?;
+            admin.decide(self.run_id(), &call.id, self.decision.clone(), &self.by()).await?;
         }
         Ok(calls)
     }
 
     /// The calls that are meant, if the decision suits every one of them.
-    pub fn calls_of(&self, run: &StoredRun) -> Result<Vec<PendingCall>> {
+    fn calls_of(&self, run: &StoredRun) -> Result<Vec<PendingCall>> {
         let refuse = |problem: String| Err(Error::new(ErrorCode::InvalidRequest, problem));
         let (mut calls, id) = (run.pending(), self.run_id());
         let waiting = calls.iter().map(|it| format!("{} ({})", it.id, it.call.name)).collect::<Vec<_>>().join(", ");
@@ -123,9 +135,17 @@ impl Ruling {
         if calls.len() > 1 && !self.all {
             return refuse(format!("several calls wait, so name one with --call: {waiting}"));
         }
-        for call in &calls {
-            log_of(run).decision(&call.id, self.decision.clone(), "", jiff::Timestamp::now())?;
+        // One call is left to `decide`, which redacts what its refusal quotes of an edit.
+        if calls.len() > 1 {
+            calls.iter().try_for_each(|call| run.check_decision(&call.id, &self.decision))?;
         }
         Ok(calls)
     }
+}
+
+/// The manifest's agent, built only to know its secrets: it starts no server, and a missing variable is no error. Deciding
+/// needs no manifest, so without one there is no agent.
+async fn agent_for_secrets(name: &str, manifest: &ManifestFlags) -> Option<Agent> {
+    let manifest = manifest.load().ok()?;
+    Assembly::new(&manifest, &Console::new(true, true), &Variables::for_checking()).agent(name).await.ok()
 }

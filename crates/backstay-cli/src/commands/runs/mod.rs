@@ -6,14 +6,14 @@ mod view;
 
 use std::time::Duration;
 
+use backstay::admin::Admin;
 use backstay::store::{RunFilter, StoredRun, StoredStatus};
-use backstay::{Error, ErrorCode, Result};
+use backstay::{Error, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, configuration};
 use crate::storage::StoreFlags;
-use crate::temporal::Keeper;
 use decide::{Approve, Deny, Resolve, Ruling};
 
 /// Several of the owner's looks for a request to cancel.
@@ -74,26 +74,32 @@ struct List {
 }
 
 pub async fn run(args: Args, console: &Console) -> Outcome {
-    let (flags, store) = (&args.store, Keeper::open(&args.store).await?);
+    let flags = &args.store;
     let decide = async |ruling: Ruling| {
-        let decided = ruling.record(&store).await?;
-        let run = find(&store, ruling.run_id()).await?;
-        view::decided(&ruling, &decided, &run, store.is_served().await, flags, console)
+        let admin = flags.admin().await?;
+        let decided = ruling.record(&*admin, &find(&*admin, ruling.run_id()).await?, &flags.manifest).await?;
+        let run = find(&*admin, ruling.run_id()).await?;
+        view::decided(&ruling, &decided, &run, flags.is_served().await, flags, console)
     };
     match args.action {
         Action::List(list) => {
-            let mut runs = store.runs(list.filter()).await?;
+            let mut runs = flags.admin().await?.runs(list.filter()).await?;
             let has_more = runs.len() > list.limit as usize;
             runs.truncate(list.limit as usize);
             view::list(&runs, has_more, console)
         }
-        Action::Show { id } => view::show(&find(&store, &id).await?, flags, console),
-        Action::Resume(args) => resume::run(*args, &store, flags, console).await,
+        Action::Show { id } => view::show(&find(&*flags.admin().await?, &id).await?, flags, console),
+        Action::Resume(args) => resume::run(*args, flags, console).await,
         Action::Approve(approve) => decide(approve.into()).await,
         Action::Deny(deny) => decide(deny.into()).await,
         Action::Resolve(resolve) => decide(resolve.into()).await,
-        Action::Cancel { id } => view::cancelled(&id, cancel(&store, &id).await?, console),
-        Action::Prune { older_than } => view::pruned(store.prune_runs(older_than).await?, console),
+        Action::Cancel { id } => view::cancelled(&id, cancel(&*flags.admin().await?, &id).await?, console),
+        Action::Prune { .. } if cfg!(feature = "temporal") && flags.temporal.temporal.is_some() => {
+            Err(configuration("Temporal deletes runs by its namespace's retention").into())
+        }
+        Action::Prune { older_than } => {
+            view::pruned(flags.open_existing().await?.prune_runs(older_than).await?, console)
+        }
     }
 }
 
@@ -107,17 +113,16 @@ impl List {
     }
 }
 
-async fn find(store: &Keeper, id: &str) -> Result<StoredRun> {
-    let missing = || Error::new(ErrorCode::InvalidRequest, format!("there is no run `{id}` in this store"));
-    store.run(id).await?.ok_or_else(missing)
+async fn find(admin: &dyn Admin, id: &str) -> Result<StoredRun> {
+    admin.stored_run(id).await?.ok_or_else(|| Error::not_found(format!("there is no run `{id}` in this store")))
 }
 
 /// Gives the run's status once its owner has had time to stop it.
-async fn cancel(store: &Keeper, id: &str) -> Result<StoredStatus> {
-    store.cancel(id).await?;
+async fn cancel(admin: &dyn Admin, id: &str) -> Result<StoredStatus> {
+    admin.cancel(id).await?;
     let limit = tokio::time::Instant::now() + STOP_WAIT;
     loop {
-        let status = store.run_summary(id).await?.map_or(StoredStatus::Cancelled, |run| run.status);
+        let status = admin.run_summary(id).await?.map_or(StoredStatus::Cancelled, |run| run.status);
         if status.is_finished() || tokio::time::Instant::now() >= limit {
             return Ok(status);
         }

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use backstay::Result;
 use backstay::agent::AgentBuilder;
-use backstay::internal::store::log_of;
 
 use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};
@@ -14,7 +13,6 @@ use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
 use crate::signal;
 use crate::storage::StoreFlags;
-use crate::temporal::Keeper;
 use crate::variables::Variables;
 
 #[derive(Debug, clap::Args)]
@@ -29,32 +27,27 @@ pub struct Args {
     overrides: AgentFlags,
 }
 
-pub async fn run(args: Args, store: &Keeper, flags: &StoreFlags, console: &Console) -> Outcome {
+pub async fn run(args: Args, flags: &StoreFlags, console: &Console) -> Outcome {
     let (started, id) = (Instant::now(), args.id.clone());
-    let driven = resume(args, store, flags, console).await.map_err(|error| report::failed(error, Some(id)))?;
+    let driven = resume(args, flags, console).await.map_err(|error| report::failed(error, Some(id)))?;
     conclude(driven, started, flags, console)
 }
 
-#[cfg_attr(not(feature = "temporal"), expect(clippy::infallible_destructuring_match))]
-async fn resume(args: Args, keeper: &Keeper, flags: &StoreFlags, console: &Console) -> Result<Driven> {
-    let store = match keeper {
-        Keeper::Store(store) => store,
-        #[cfg(feature = "temporal")]
-        Keeper::Fleet(fleet) => {
-            if !args.overrides.given().is_empty() {
-                return Err(crate::failure::configuration(
-                    "with --temporal, change the agent in the workers' manifest",
-                ));
-            }
-            return crate::temporal::follow(fleet, &args.id, fleet.resume(&args.id), console).await;
+async fn resume(args: Args, flags: &StoreFlags, console: &Console) -> Result<Driven> {
+    #[cfg(feature = "temporal")]
+    if let Some(fleet) = flags.fleet().await? {
+        if !args.overrides.given().is_empty() {
+            return Err(crate::failure::configuration("with --temporal, change the agent in the workers' manifest"));
         }
-    };
-    let stored = super::find(keeper, &args.id).await?;
+        return crate::temporal::follow(&fleet, &args.id, fleet.resume(&args.id), console).await;
+    }
+    let store = &flags.open_existing().await?;
+    let stored = super::find(store, &args.id).await?;
     let manifest = flags.manifest.load()?;
     let (name, usual) = (&stored.summary.agent, manifest.agent(&stored.summary.agent)?);
     let overrides = args.overrides.over_those_of(Some(&stored), usual, console)?;
     let spec = &overrides.spec(usual);
-    let has_schema = log_of(&stored).start().is_some_and(|start| start.output_schema.is_some());
+    let has_schema = stored.output_schema().is_some();
     let streams = console.is_live() && !args.no_stream && !has_schema && !spec.answers_in_json();
 
     let token = &signal::cancellation_token()?;

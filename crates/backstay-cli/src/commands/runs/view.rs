@@ -1,11 +1,9 @@
 //! What `runs` prints. Nothing here reads a store.
 
-use backstay::Decision;
 use backstay::agent::PendingCall;
-use backstay::internal::run::{Entry, Record};
-use backstay::internal::store::log_of;
-use backstay::model::ResultStatus;
-use backstay::store::{RunSummary, StoredRun, StoredStatus};
+use backstay::model::{ResultStatus, ToolResult};
+use backstay::store::{RunSummary, StoredRun, StoredStatus, TimelineEvent};
+use backstay::{Decision, Message};
 use serde_json::json;
 
 use super::decide::Ruling;
@@ -59,10 +57,8 @@ pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
     let (id, spent) = (&summary.run_id, text::spent(&summary.usage));
     let mut lines = vec![format!("{id} · {} · {} · {steps} · {spent}\n", summary.agent, status(summary))];
     lines.extend(AgentFlags::kept_by(run).map(|kept| format!("flags: {}\n", one_line(&kept.to_string(), 4 * WIDTH))));
-    for record in log_of(run).records() {
-        let incidents = record.body.events.iter().filter_map(|timed| Some((timed.at, incident(&timed.event)?)));
-        lines.extend(incidents.map(|(at, line)| format!("{}  {line}", text::time(at))));
-        lines.extend(happenings(record).iter().map(|line| format!("{}  {line}", text::time(record.at))));
+    for entry in run.timeline() {
+        lines.extend(event_lines(&entry.event).iter().map(|line| format!("{}  {line}", text::time(entry.at))));
     }
     lines.extend(answer.map(|answer| format!("\n{}", answer.output_text)));
     if !pending.is_empty() {
@@ -107,9 +103,12 @@ pub fn decided(
             "served": is_served,
         }));
     }
+    // The stored decision has had its secrets removed, and the typed one has not.
+    let stored = run.decisions().into_iter().rfind(|decided| decided.by == by);
+    let said = stored.map(|decided| verdict(&decided.decision, &by)).unwrap_or_default();
     for PendingCall { call, .. } in calls {
         let (name, arguments) = (one_line(&call.name, WIDTH), one_line(&call.arguments.to_string(), WIDTH));
-        console.line(&format!("{name} {arguments}: {}", verdict(&ruling.decision, &by)))?;
+        console.line(&format!("{name} {arguments}: {said}"))?;
     }
     console.line(&next)
 }
@@ -138,31 +137,37 @@ fn status(run: &RunSummary) -> &'static str {
     if run.status == StoredStatus::Running && !run.attended { "unattended" } else { run.status.name() }
 }
 
-/// A record's lines in the timeline.
-fn happenings(record: &Record) -> Vec<String> {
-    let Record { entry, body, .. } = record;
-    let mut lines = Vec::new();
-    for message in &body.messages {
-        let (speaker, said) = (if matches!(entry, Entry::Replied(_)) { "model" } else { "prompt" }, message.text());
-        lines.extend((!said.is_empty()).then(|| format!("{speaker}: {}", one_line(&said, WIDTH))));
-        lines.extend(message.tool_calls().map(|call| one_line(&format!("→ {} {}", call.name, call.arguments), WIDTH)));
-        lines.extend(message.tool_results().map(|result| {
-            let sign = match result.status {
-                ResultStatus::Ok => '←',
-                ResultStatus::Failed => '✗',
-                _ => '?',
-            };
-            one_line(&format!("{sign} {} {}", result.name, result.content), WIDTH)
-        }));
+/// An event's lines in the timeline.
+fn event_lines(event: &TimelineEvent) -> Vec<String> {
+    match event {
+        TimelineEvent::Input { message } => message_lines("prompt", message),
+        TimelineEvent::Reply { message } => message_lines("model", message),
+        TimelineEvent::Call { event } => incident(event).into_iter().collect(),
+        TimelineEvent::ToolFinished { result } => vec![result_line(result)],
+        TimelineEvent::Waiting { .. } => vec!["waits for a person".to_owned()],
+        TimelineEvent::Resumed => vec!["resumed".to_owned()],
+        TimelineEvent::Decided { by, decision, .. } => vec![verdict(decision, by)],
+        TimelineEvent::EditRefused { error } | TimelineEvent::Failed { error } => {
+            vec![one_line(&error.to_string(), 4 * WIDTH)]
+        }
+        _ => Vec::new(),
     }
-    lines.extend(match entry {
-        Entry::Suspended(_) => Some("waits for a person".to_owned()),
-        Entry::Resumed { .. } => Some("resumed".to_owned()),
-        Entry::Decided(..) => record.decision().map(|decided| verdict(&decided.decision, &decided.by)),
-        Entry::Failed => body.error.as_ref().map(|error| one_line(&error.to_string(), 4 * WIDTH)),
-        _ => None,
-    });
-    lines
+}
+
+fn message_lines(speaker: &str, message: &Message) -> Vec<String> {
+    let said = Some(message.text()).filter(|said| !said.is_empty());
+    let said = said.map(|said| format!("{speaker}: {}", one_line(&said, WIDTH)));
+    let calls = message.tool_calls().map(|call| one_line(&format!("→ {} {}", call.name, call.arguments), WIDTH));
+    said.into_iter().chain(calls).chain(message.tool_results().map(result_line)).collect()
+}
+
+fn result_line(result: &ToolResult) -> String {
+    let sign = match result.status {
+        ResultStatus::Ok => '←',
+        ResultStatus::Failed => '✗',
+        _ => '?',
+    };
+    one_line(&format!("{sign} {} {}", result.name, result.content), WIDTH)
 }
 
 fn verdict(decision: &Decision, by: &str) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backstay::schedule::{ForAgent, JobBuilder, RunRecord};
 use backstay::tool::Command;
-use backstay::{CancellationToken, Result, Store};
+use backstay::{Agent, CancellationToken, Result, Store};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::RwLock;
@@ -32,12 +32,14 @@ impl Hooks {
         &self,
         job: JobBuilder<ForAgent>,
         spec: &JobSpec,
+        agent: &Agent,
         variables: &Variables,
         store: Option<&Store>,
     ) -> Result<JobBuilder<ForAgent>> {
         // Every failure is logged from the job's events. With no callback, the library would log it again.
         let mut job = job.on_error(|_| {});
         for (hook, command) in spec.commands(variables)? {
+            let command = command.redacting(&agent.redactor());
             let (hooks, runtime, limit) = (self.clone(), Handle::current(), spec.hook_timeout);
             let store = store.cloned();
             let call =

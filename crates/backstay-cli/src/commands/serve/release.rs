@@ -60,7 +60,7 @@ impl Release {
                     Some(agent) => agent,
                     None => assembly.agent_with(&job.agent, manifest.agent(&job.agent)?, observed(true)).await?,
                 };
-                let builder = hooks.attach(job.builder(name, &agent), job, &variables, store);
+                let builder = hooks.attach(job.builder(name, &agent), job, &agent, &variables, store);
                 jobs.push((builder.map_err(|error| in_section("jobs", name, error))?, job.prompt.clone()));
                 for_jobs.insert(&job.agent, agent);
             }

@@ -6,7 +6,6 @@ use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
 use backstay::Decision;
 use backstay::store::StoredStatus;
 use serde::{Deserialize, Deserializer};
@@ -99,7 +98,6 @@ async fn decide(app: &App, id: &str, call: Option<String>, by: Option<String>, d
             return Err(Problem::invalid(format!("several calls wait, so give a `call`: {}", calls.join(", "))));
         }
     };
-    let decided = app.store.decide(id, &call, decision, by.as_deref().unwrap_or("api")).await;
-    decided.map_err(Problem::invalid_means(StatusCode::CONFLICT))?;
+    app.store.decide(id, &call, decision, by.as_deref().unwrap_or("api")).await?;
     Ok(Json(describe(&find(app, id).await?)))
 }

@@ -4,13 +4,12 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use backstay::Error;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{cut_page, page_size};
 use crate::http::App;
-use crate::http::problem::{Answer, Problem};
+use crate::http::problem::Answer;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,7 +34,7 @@ pub async fn list(State(app): State<Arc<App>>, listing: Result<Query<Listing>, Q
 }
 
 pub async fn show(State(app): State<Arc<App>>, Path(name): Path<String>) -> Answer {
-    Ok(Json(json!(app.store.job(&name).await.map_err(no_such_job)?)))
+    Ok(Json(json!(app.store.job(&name).await?)))
 }
 
 pub async fn history(
@@ -43,24 +42,20 @@ pub async fn history(
     Path(name): Path<String>,
     latest: Result<Query<Latest>, QueryRejection>,
 ) -> Answer {
-    let records = app.store.job_history(&name, page_size(latest?.limit)? as usize).await.map_err(no_such_job)?;
+    let records = app.store.job_history(&name, page_size(latest?.limit)? as usize).await?;
     Ok(Json(json!({ "records": records })))
 }
 
 pub async fn pause(State(app): State<Arc<App>>, Path(name): Path<String>) -> Answer {
-    app.store.pause_job(&name).await.map_err(no_such_job)?;
+    app.store.pause_job(&name).await?;
     show(State(app), Path(name)).await
 }
 
 pub async fn resume(State(app): State<Arc<App>>, Path(name): Path<String>) -> Answer {
-    app.store.resume_job(&name).await.map_err(no_such_job)?;
+    app.store.resume_job(&name).await?;
     show(State(app), Path(name)).await
 }
 
 pub async fn trigger(State(app): State<Arc<App>>, Path(name): Path<String>) -> Answer<(StatusCode, Json<Value>)> {
-    Ok((StatusCode::ACCEPTED, Json(json!(app.store.trigger_job(&name).await.map_err(no_such_job)?))))
-}
-
-fn no_such_job(error: Error) -> Problem {
-    Problem::invalid_means(StatusCode::NOT_FOUND)(error)
+    Ok((StatusCode::ACCEPTED, Json(json!(app.store.trigger_job(&name).await?))))
 }

@@ -87,8 +87,7 @@ pub async fn resume(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answ
 }
 
 pub async fn cancel(State(app): State<Arc<App>>, Path(id): Path<String>) -> Answer {
-    find(&app, &id).await?;
-    app.store.cancel(&id).await.map_err(Problem::invalid_means(StatusCode::CONFLICT))?;
+    app.store.cancel(&id).await?;
     show(State(app), Path(id)).await
 }
 

@@ -12,8 +12,8 @@ use crate::run::decision::Decision;
 use crate::secret::{Redactor, Sealed, Secrets};
 
 impl Decision {
-    /// Whether the person typed anything.
-    pub(crate) fn has_text(&self) -> bool {
+    /// Whether it holds anything that a person typed: a reason, a result or arguments.
+    pub fn has_text(&self) -> bool {
         match self {
             Self::Edit { .. } | Self::Supply { .. } => true,
             Self::Deny { reason } => !reason.is_empty(),
