@@ -47,6 +47,7 @@ impl Signature {
         }
         let compiled =
             Schema::compile(&schema).map_err(|error| Error::invalid_request(bad(&error.message).message.clone()))?;
+        let compiled = compiled.derived(tool.schema.is_none());
         Ok(Self { spec: ToolSpec::new(&tool.name, &tool.description, schema), schema: compiled, hidden, digest })
     }
 

@@ -77,7 +77,6 @@ async fn a_deep_value_is_checked_against_any_branching_schema() {
     ] {
         for mut schema in branching_schemas(&to_root) {
             schema.as_object_mut().unwrap().extend(root.as_object().unwrap().clone());
-            eprintln!("{schema}");
             answer::<Value>(Some(&schema), &abs(json!(1))).await.unwrap();
             let problem = problem(&schema, &abs(json!("x"))).await;
             assert!(problem.len() < 8 * 1024, "{schema}: {problem}");
@@ -96,24 +95,41 @@ async fn deep_arrays_are_checked_against_a_branching_schema() {
         json!({"contains": {"$ref": "#"}, "unevaluatedItems": {"$ref": "#"}}),
     ] {
         schema["type"] = json!(["array", "integer"]);
-        eprintln!("{schema}");
         answer::<Value>(Some(&schema), &nested(json!(1), |inner| json!([inner]))).await.unwrap();
         problem(&schema, &nested(json!("x"), |inner| json!([inner]))).await;
     }
 }
 
+/// A chain of definitions, each of which applies the next one twice.
+fn doubling(keyword: &str, last: Value) -> Value {
+    let next = |link: usize| json!({"$ref": format!("#/$defs/{}", link + 1)});
+    let links = (0..DEPTH).map(|link| (link.to_string(), json!({keyword: [next(link), next(link)]})));
+    json!({"$ref": "#/$defs/0", "$defs": links.chain([(DEPTH.to_string(), last)]).collect::<Value>()})
+}
+
 #[tokio::test]
-async fn references_that_double_at_each_link_or_go_round_in_place_are_checked() {
+async fn references_that_double_at_each_link_are_checked() {
     for keyword in ["anyOf", "allOf"] {
-        for last in [json!({"type": "integer"}), json!({"type": "integer", "$ref": "#"})] {
-            let next = |link: usize| json!({"$ref": format!("#/$defs/{}", link + 1)});
-            let links = (0..DEPTH).map(|link| (link.to_string(), json!({keyword: [next(link), next(link)]})));
-            let mut schema = json!({"$ref": "#/$defs/0", "$defs": links.collect::<Value>()});
-            schema["$defs"][DEPTH.to_string()] = last;
-            eprintln!("{schema}");
-            answer::<Value>(Some(&schema), &json!(1)).await.unwrap();
-            problem(&schema, &json!("x")).await;
-        }
+        let schema = doubling(keyword, json!({"type": "integer"}));
+        answer::<Value>(Some(&schema), &json!(1)).await.unwrap();
+        problem(&schema, &json!("x")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_schema_that_cannot_be_checked_in_linear_time_is_refused() {
+    let resources =
+        (0..7).map(|id| (id.to_string(), json!({"$id": format!("urn:example:{id}"), "$dynamicAnchor": "a"})));
+    for (schema, cause) in [
+        (json!({"anyOf": [{"$ref": "#"}, {"type": "integer"}]}), r##"the reference "#" leads into a loop"##),
+        (json!({"$anchor": "a", "not": {"$ref": "#a"}}), "loop"),
+        (json!({"$id": "urn:example:a", "dependentSchemas": {"b": {"$ref": "urn:example:a"}}}), "loop"),
+        (json!({"items": {"$ref": "#/other"}, "other": {"oneOf": [{"$ref": "#/other"}]}}), "loop"),
+        (doubling("oneOf", json!({"$ref": "#"})), "loop"),
+        (json!({"items": {"$dynamicRef": "urn:example:0#a"}, "$defs": resources.collect::<Value>()}), "dynamic"),
+    ] {
+        let error = answer::<Value>(Some(&schema), &json!(1)).await.unwrap_err();
+        assert!(error.code == ErrorCode::InvalidRequest && error.message.contains(cause), "{schema}: {error}");
     }
 }
 
@@ -165,4 +181,23 @@ async fn recursive_rust_types_are_read_and_their_misfits_explained() {
     answer::<Wrapped>(None, &negated(json!({"Number": 1}))).await.unwrap();
     let error = answer::<Wrapped>(None, &negated(json!({"Number": "1"}))).await.unwrap_err();
     assert!(error.message.ends_with(r#"/Neg/Add/1/Number: "1" is not of type "integer""#), "{error}");
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its shape is used")]
+enum Untagged {
+    Scaled { arg: Box<Untagged>, factor: u8 },
+    Applied { arg: Box<Untagged>, op: String },
+    List(Vec<Untagged>),
+    Number(u8),
+}
+
+#[tokio::test]
+async fn a_value_that_serde_would_read_in_exponential_time_is_a_misfit() {
+    let error = answer::<Untagged>(None, &abs(json!(1))).await.unwrap_err();
+    assert!(error.code == ErrorCode::InvalidResponse && error.message.contains("nested too deep"), "{error}");
+
+    let shallow = (0..10).fold(json!(1), |inner, _| json!({"arg": inner, "op": "abs"}));
+    answer::<Untagged>(None, &nested(shallow, |inner| json!([inner]))).await.unwrap();
 }

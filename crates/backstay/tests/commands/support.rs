@@ -28,6 +28,15 @@ pub async fn results(tools: Vec<Tool>, calls: &[(&str, Value)]) -> Vec<ToolResul
     results_in(&run.transcript)
 }
 
+/// The same with a run for each call, so that an unknown outcome does not close the tool to the next.
+pub async fn results_of_separate_runs(tools: Vec<Tool>, calls: &[(&str, Value)]) -> Vec<ToolResult> {
+    let mut all = Vec::new();
+    for (name, arguments) in calls {
+        all.push(result(tools.clone(), name, arguments.clone()).await);
+    }
+    all
+}
+
 pub async fn result(tools: Vec<Tool>, name: &str, arguments: Value) -> ToolResult {
     results(tools, &[(name, arguments)]).await.remove(0)
 }

@@ -5,7 +5,7 @@ use backstay::{ErrorCode, ToolErrorPolicy};
 use serde_json::{Value, json};
 
 use crate::shell_server::ShellServer;
-use crate::support::{assert_has, results, results_in};
+use crate::support::{assert_has, results, results_in, results_of_separate_runs};
 use crate::web_server::{Answer, WebServer};
 
 async fn answered(result: Value) -> ToolResult {
@@ -83,7 +83,7 @@ async fn a_large_result_is_cut_and_one_over_the_limit_fails_only_its_own_call() 
         r#"call() { size=${line#*\"size\":}; say "$(head -c "${size%%\}*}" /dev/zero | tr '\0' a)"; }"#,
     );
     let calls = [300_000, 17 << 20, 3].map(|size| ("act", json!({"size": size})));
-    let all = results(shell.connect().await.tools(), &calls).await;
+    let all = results_of_separate_runs(shell.connect().await.tools(), &calls).await;
     assert!(all[0].cut && all[0].status == ResultStatus::Ok);
     assert_eq!(all[1].status, ResultStatus::Unknown);
     assert_has(&all[1].content, "over the limit of 16 MiB");
@@ -105,8 +105,10 @@ async fn private_data_and_credentials_reach_no_result_and_no_log() {
     let web =
         WebServer::start(|request| (request.is("tools/call") || request.is("DELETE")).then_some(Answer::HangUp)).await;
     let remote = McpServer::http(format!("{}?key={KEY}", web.url)).prefix("web_").connect().await.unwrap();
-    let tools =
-        [local.tools(), remote.tools()].concat().into_iter().map(|tool| tool.depends_on_private_data("card", "card"));
+    let tools = [local.tools(), remote.tools()]
+        .concat()
+        .into_iter()
+        .map(|tool| tool.idempotent().depends_on_private_data("card", "card"));
     let calls = [("act", json!({})), ("act", json!({"die": 1})), ("act", json!({})), ("web_act", json!({}))];
     let model = ScriptedModel::new(
         calls.map(|(name, arguments)| Reply::tool_call(name, arguments)).into_iter().chain([Reply::text("done")]),

@@ -7,7 +7,7 @@ use backstay::tool::mcp::McpServer;
 use backstay::{CancellationToken, ErrorCode};
 use serde_json::json;
 
-use crate::support::{agent, assert_has, result, results, until};
+use crate::support::{agent, assert_has, result, results, results_of_separate_runs, until};
 use crate::web_server::{Answer, Request, WebServer};
 
 const EVENTS: &str = "text/event-stream";
@@ -33,7 +33,7 @@ async fn every_request_has_the_headers_and_close_ends_the_session() {
 async fn a_failed_call_is_sent_once_and_says_whether_it_may_have_run() {
     use ResultStatus::{Failed, Unknown};
     type Fail = fn(&Request) -> Answer;
-    let cases: [(Fail, _, _); 10] = [
+    let cases: [(Fail, _, _); 11] = [
         (|_| Answer::HangUp, Unknown, "broke the connection"),
         (|_| Answer::of(200, EVENTS, ": working\n\n"), Unknown, "without an answer"),
         (|_| Answer::of(200, EVENTS, "id: 1\ndata: \n\n"), Unknown, "without an answer"),
@@ -41,13 +41,15 @@ async fn a_failed_call_is_sent_once_and_says_whether_it_may_have_run() {
         (|call| Answer::of(200, "application/json", call.say(&"a".repeat(17 << 20))), Unknown, "16 MiB"),
         (|_| Answer::of(200, "text/html", "<html>"), Unknown, "text/html"),
         (|_| Answer::of(504, "text/html", ""), Unknown, "HTTP 504"),
+        (|_| Answer::of(503, "text/html", ""), Failed, "HTTP 503"),
         (|_| Answer::of(429, "text/plain", ""), Failed, "HTTP 429"),
         (|_| Answer::of(401, "text/plain", "token expired"), Failed, "HTTP 401: token expired"),
         (|_| Answer::of(404, "text/plain", ""), Failed, "session has expired"),
     ];
     for (fail, status, problem) in cases {
         let web = WebServer::start(move |call| (call.body["params"]["arguments"]["n"] == 1).then(|| fail(call))).await;
-        let both = results(connect(&web).await.tools(), &[("act", json!({"n": 1})), ("act", json!({"n": 2}))]).await;
+        let calls = [("act", json!({"n": 1})), ("act", json!({"n": 2}))];
+        let both = results_of_separate_runs(connect(&web).await.tools(), &calls).await;
         assert_has(&both[0].content, problem);
         assert_eq!((both[0].status, both[1].content.as_str()), (status, "done"), "{problem}");
         assert_eq!(web.heard("tools/call").len(), 2, "{problem}");

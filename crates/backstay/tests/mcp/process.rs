@@ -41,12 +41,12 @@ async fn a_death_in_a_call_is_an_unknown_outcome_and_only_a_later_call_restarts_
     // The grandchild would keep the pipes open.
     let shell =
         ShellServer::new("call() { asks die || { say alive; return; }; sleep 600 & echo out of memory >&2; exit 9; }");
-    let calls = [("act", json!({"die": 1})), ("act", json!({"die": 1})), ("act", json!({}))];
-    let all = results(shell.connect().await.tools(), &calls).await;
+    let tools = shell.connect().await.tools();
+    let all = results(tools.clone(), &[("act", json!({"die": 1})), ("act", json!({}))]).await;
     assert_eq!(all[0].status, ResultStatus::Unknown);
     assert_has(&all[0].content, "ended with exit status: 9; its standard error ends: out of memory");
     assert_ne!(all[1].status, ResultStatus::Ok);
-    assert_eq!(all[2].content, "alive");
+    assert_eq!(result(tools, "act", json!({})).await.content, "alive");
     assert_eq!((shell.heard("tools/call").len(), shell.pids().len()), (2, 2));
 }
 
@@ -134,7 +134,8 @@ async fn a_death_fails_every_call_in_flight_and_the_next_calls_share_one_restart
         call.and_tool_call("act", json!({key: 2})).and_tool_call("act", json!({key: 3}))
     };
     let model = ScriptedModel::new([three("early"), three("late"), Reply::text("done")]);
-    let agent = model.client().agent("model").tools(shell.connect().await.tools()).build().unwrap();
+    let tools = shell.builder().idempotent(["act"]).connect().await.unwrap().tools();
+    let agent = model.client().agent("model").tools(tools).build().unwrap();
     let all = results_in(&agent.run("go").await.unwrap().transcript);
     let statuses: Vec<_> = all.iter().map(|result| result.status).collect();
     assert_eq!(statuses, [[ResultStatus::Unknown; 3], [ResultStatus::Ok; 3]].concat());

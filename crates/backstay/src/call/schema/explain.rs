@@ -6,8 +6,9 @@
 
 use jsonschema::paths::Location;
 use jsonschema::{ValidationError, ValidatorMap};
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
+
+use super::references::local_target;
 
 /// Enough to fix the value, and short enough not to flood the prompt.
 pub(super) const MOST_PROBLEMS: usize = 8;
@@ -99,7 +100,7 @@ impl<'a> Walk<'a> {
 
     /// Follows the keywords that apply another schema to the same value.
     fn visit_same_value(&mut self, place: &Pointer, keywords: &Map<String, Value>, value: &Value, path: &Location) {
-        if let Some(target) = reference(keywords) {
+        if let Some(target) = self.target_of(place) {
             self.visit(&target, value, path);
         }
         for part in listed(place, keywords, "allOf") {
@@ -157,7 +158,7 @@ impl<'a> Walk<'a> {
 
     /// How many of a branch's required fields the value lacks. `None` if its type or its tag is another branch's.
     fn missing_fields(&self, branch: &Pointer, value: &Value) -> Option<usize> {
-        let place = self.keywords(branch).and_then(reference).unwrap_or_else(|| branch.to_owned());
+        let place = self.target_of(branch).unwrap_or_else(|| branch.to_owned());
         let keywords = self.keywords(&place)?;
         let is_tag = |rule: &Value| rule.get("const").or(rule.get("enum").filter(|all| all.get(1).is_none())).is_some();
         let properties = keywords.get("properties").and_then(Value::as_object).into_iter().flatten();
@@ -171,6 +172,10 @@ impl<'a> Walk<'a> {
 
     fn keywords(&self, place: &Pointer) -> Option<&'a Map<String, Value>> {
         self.schema.pointer(place)?.as_object()
+    }
+
+    fn target_of(&self, place: &Pointer) -> Option<String> {
+        local_target(self.schema.pointer(place)?)
     }
 
     /// A place with no schema takes any value.
@@ -201,12 +206,6 @@ fn own_part(keyword: &str, rule: &Value) -> Option<Value> {
         ("items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "unevaluatedProperties", _) => None,
         _ => (!APPLICATORS.contains(&keyword)).then(|| rule.clone()),
     }
-}
-
-/// Where a `$ref` of the form `#/…` points.
-fn reference(keywords: &Map<String, Value>) -> Option<String> {
-    let fragment = keywords.get("$ref")?.as_str()?.strip_prefix('#')?;
-    Some(percent_decode_str(fragment).decode_utf8_lossy().into_owned())
 }
 
 /// The places of the schemas in a keyword's list.

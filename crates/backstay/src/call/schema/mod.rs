@@ -1,6 +1,8 @@
 //! Checks values against JSON Schemas.
 
 mod explain;
+mod references;
+mod untagged;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -14,8 +16,6 @@ use serde_json::Value;
 use crate::error::{Error, Result};
 use crate::model::Message;
 
-const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
-
 /// The largest value, in nodes, whose every error is listed by `jsonschema`. It holds them all in memory at once.
 const MOST_NODES_LISTED: usize = 10_000;
 
@@ -25,6 +25,8 @@ pub(crate) struct Schema {
     source: Value,
     validator: Validator,
     has_references: bool,
+    /// Whether serde reads the values into a type that may be a recursive untagged enum.
+    may_be_untagged: bool,
     /// A validator for each part of the schema. They are compiled when a misfit first needs them.
     parts: OnceLock<Option<ValidatorMap>>,
 }
@@ -40,16 +42,30 @@ impl Schema {
     }
 
     pub(crate) fn compile(schema: &Value) -> Result<Self> {
+        let has_references = nodes(schema).any(|node| references::KEYWORDS.iter().any(|name| node.get(name).is_some()));
+        if has_references && let Some(fault) = references::fault(schema) {
+            return Err(Error::invalid_request(format!("the JSON Schema cannot be checked in linear time: {fault}")));
+        }
         let invalid = |error| Error::invalid_request(format!("the JSON Schema is not valid: {error}"));
         let validator = jsonschema::validator_for(schema).map_err(invalid)?;
-        let has_references = nodes(schema).any(|node| REFERENCES.iter().any(|keyword| node.get(keyword).is_some()));
-        Ok(Self { source: schema.clone(), validator, has_references, parts: OnceLock::new() })
+        Ok(Self { source: schema.clone(), validator, has_references, may_be_untagged: false, parts: OnceLock::new() })
+    }
+
+    /// Says whether the schema is [`of`](Self::of) the Rust type that its values are read into.
+    pub(crate) fn derived(self, is_derived: bool) -> Self {
+        let has_choice = || nodes(&self.source).any(|node| node.get("anyOf").is_some());
+        Self { may_be_untagged: is_derived && self.has_references && has_choice(), ..self }
     }
 
     /// On a misfit, says what is wrong in words that a model can act on.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         if self.validator.is_valid(value) {
-            return Ok(());
+            let is_slow = self.may_be_untagged && !untagged::is_read_quickly(&self.source, value, nodes(value).count());
+            return if is_slow {
+                Err("it is nested too deep to be read as an untagged enum".to_owned())
+            } else {
+                Ok(())
+            };
         }
         let size = nodes(value).count();
         let problems = if self.has_references || size > MOST_NODES_LISTED {

@@ -58,7 +58,7 @@ impl SchemaCache {
             return Ok(compiled.clone());
         }
         let schema = Schema::of::<T>();
-        let checker = Schema::compile(&schema)?;
+        let checker = Schema::compile(&schema)?.derived(true);
         let allowed = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let name: String = T::schema_name().chars().map(allowed).take(64).collect();
         let compiled = (Arc::new(OutputSchema::new(name, schema)), Arc::new(checker));
