@@ -5,7 +5,7 @@ use backstay::{ErrorCode, ToolErrorPolicy};
 use serde_json::{Value, json};
 
 use crate::shell_server::ShellServer;
-use crate::support::{assert_has, results, results_in, results_of_separate_runs};
+use crate::support::{assert_has, results_in, results_of_separate_runs};
 use crate::web_server::{Answer, WebServer};
 
 async fn answered(result: Value) -> ToolResult {

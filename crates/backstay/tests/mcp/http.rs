@@ -7,7 +7,7 @@ use backstay::tool::mcp::McpServer;
 use backstay::{CancellationToken, ErrorCode};
 use serde_json::json;
 
-use crate::support::{agent, assert_has, result, results, results_of_separate_runs, until};
+use crate::support::{agent, assert_has, result, results_of_separate_runs, until};
 use crate::web_server::{Answer, Request, WebServer};
 
 const EVENTS: &str = "text/event-stream";
