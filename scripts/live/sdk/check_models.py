@@ -1,6 +1,6 @@
 """Fails if a file names a model that its vendor's SDK does not list, or lists with a shutdown date.
 
-The arguments are the files. OpenAI's and Anthropic's SDKs give shutdown dates. Google's only drops a model from its list.
+The arguments are the files. OpenAI's and Anthropic's SDKs give shutdown dates. Google's gives none.
 """
 
 import inspect

@@ -120,7 +120,9 @@ async fn references_that_double_at_each_link_are_checked() {
 async fn a_schema_that_cannot_be_checked_in_linear_time_is_refused() {
     let resources =
         (0..7).map(|id| (id.to_string(), json!({"$id": format!("urn:example:{id}"), "$dynamicAnchor": "a"})));
+    let closed = |inner| json!({"anyOf": [{"properties": {"a": inner}}], "unevaluatedProperties": false});
     for (schema, cause) in [
+        ((0..9).fold(json!({}), |inner, _| closed(inner)), "unevaluatedProperties"),
         (json!({"anyOf": [{"$ref": "#"}, {"type": "integer"}]}), r##"the reference "#" leads into a loop"##),
         (json!({"$anchor": "a", "not": {"$ref": "#a"}}), "loop"),
         (json!({"$id": "urn:example:a", "dependentSchemas": {"b": {"$ref": "urn:example:a"}}}), "loop"),

@@ -8,7 +8,7 @@ use jsonschema::paths::Location;
 use jsonschema::{ValidationError, ValidatorMap};
 use serde_json::{Map, Value};
 
-use super::references::local_target;
+use super::tree::local_target;
 
 /// Enough to fix the value, and short enough not to flood the prompt.
 pub(super) const MOST_PROBLEMS: usize = 8;

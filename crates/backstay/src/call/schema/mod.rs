@@ -1,7 +1,8 @@
 //! Checks values against JSON Schemas.
 
 mod explain;
-mod references;
+mod refusal;
+mod tree;
 mod untagged;
 
 use std::fmt;
@@ -12,6 +13,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tree::nodes;
 
 use crate::error::{Error, Result};
 use crate::model::Message;
@@ -42,8 +44,9 @@ impl Schema {
     }
 
     pub(crate) fn compile(schema: &Value) -> Result<Self> {
-        let has_references = nodes(schema).any(|node| references::KEYWORDS.iter().any(|name| node.get(name).is_some()));
-        if has_references && let Some(fault) = references::fault(schema) {
+        let has_references = nodes(schema).any(|node| refusal::REFERENCES.iter().any(|name| node.get(name).is_some()));
+        let refused = if has_references { refusal::in_references(schema) } else { None };
+        if let Some(fault) = refused.or_else(|| refusal::in_nesting(schema)) {
             return Err(Error::invalid_request(format!("the JSON Schema cannot be checked in linear time: {fault}")));
         }
         let invalid = |error| Error::invalid_request(format!("the JSON Schema is not valid: {error}"));
@@ -96,17 +99,6 @@ impl fmt::Debug for Schema {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Schema")
     }
-}
-
-/// `value` and everything inside it.
-fn nodes(value: &Value) -> impl Iterator<Item = &Value> {
-    let mut pending = vec![value];
-    std::iter::from_fn(move || {
-        let node = pending.pop()?;
-        pending.extend(node.as_array().into_iter().flatten());
-        pending.extend(node.as_object().into_iter().flat_map(|fields| fields.values()));
-        Some(node)
-    })
 }
 
 fn unfenced(answer: &str) -> &str {

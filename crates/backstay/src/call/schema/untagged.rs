@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use super::references::local_target;
+use super::tree::local_target;
 
 const READS_FOR_EACH_NODE: usize = 64;
 const SPARE_READS: usize = 200_000;

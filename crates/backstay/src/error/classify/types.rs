@@ -43,7 +43,8 @@ fn in_type(error: AnyError<'_>) -> Option<Evidence> {
 fn in_io(error: &io::Error) -> Option<Symptom> {
     use io::ErrorKind::*;
     match error.kind() {
-        TimedOut => Some(Symptom::TimedOut),
+        // On Unix, a blocking socket reports its read time-out as `WouldBlock`.
+        TimedOut | WouldBlock => Some(Symptom::TimedOut),
         ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof => Some(Symptom::AnswerLost),
         ConnectionRefused | HostUnreachable | NetworkUnreachable => Some(Symptom::Unreachable),
         _ => None,

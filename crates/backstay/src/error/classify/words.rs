@@ -52,9 +52,11 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
     (
         Some(Clear(TimedOut)),
         any_of![
-            r"\b(timed[ -]?out|e(socket)?timedout|elapsed\(|took too long)",
+            r"\b(timed[ -]?out|e(socket)?timedout|elapsed\(|took too long|timeout (error|exception))|^elapsed$",
+            // How Unix reports the read time-out of a blocking socket.
+            r"\bresource temporarily unavailable\b",
             r"\b(deadline|time limit) (has |was )?(elapsed|exceeded|expired|passed|reached)\b",
-            r"\btime-?out( value)?( of \S+( \w+)?)? (has |was )?(elapsed|exceeded|expired|reached)\b",
+            r"\btime-?out( value)?(( of |=)\S+( \w+)?)? (has |was )?(elapsed|exceeded|expired|reached)\b",
             r"\bexceeded (the |its )?(\w+ )?(deadline|time limit|time-?out)\b",
             r"\b(did not|didn't|failed to) (answer|reply|respond|finish|complete) (in time|within)\b",
         ],
@@ -64,8 +66,8 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
         None,
         any_of![
             r"\b(invalid|bad|missing|negative|zero|unsupported|unknown|default|set|parse|parsing|value (for|of)) (an? |the )?['\x22`]?((connect|connection|read|request|idle|session|lock) )?time-?out\b",
-            r"\b(field|key|argument|option|parameter|property|setting|column|flag|variable|attribute|named?):? ['\x22`]?(\w+ )?time-?out\b",
-            r"\btime-?out( (ms|millis|secs?|seconds))?['\x22`]?:? (value|field|argument|option|parameter|setting|must|should|cannot|needs|has to|out of range|command not found|invalid|is (required|missing|invalid|not|too|out of))\b",
+            r"\b(field|key|argument|option|parameter|property|setting|column|flag|variable|attribute|named):? ['\x22`]?(\w+ )?time-?out\b",
+            r"\btime-?out( (ms|millis|secs?|seconds))?['\x22`]?(: (command not found|invalid (time|duration|value)|must)| (value|field|argument|option|parameter|setting|must|should|cannot be|needs to|has to|out of range|is (required|missing|invalid|not|too|out of)))\b",
             r"\btime-?out( (ms|millis|secs?|seconds))?( ?= ?[\dn]|['\x22]: ?[\dn]|: \d+,|\.[a-z])",
         ],
     ),
@@ -81,7 +83,8 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
             r"\b(reset by peer|reset before headers|server has gone away|communications link failure|bad connection)\b",
             r"\b((server|remote|peer|client) disconnected|closed by (the )?(peer|remote|server))\b",
             r"\b(unexpected (eof|end of (file|stream))|early eof|eof error|end of file (before|reached)|bytes at eof|eof detected)\b",
-            r"\bfailed to fill whole buffer\b|: eof$",
+            r"\bfailed to fill whole buffer\b|(^|: )eof$",
+            r"\b((answer|reply|response) (was )?lost|(lost|truncated) (the )?(answer|reply|response|body)|closed early)\b",
             r"\b(incomplete (message|read|body|response|chunked)|chunked encoding error|transfer closed with|(body|response) (was )?(cut|truncated))",
             r"\b(empty (reply|response)|no (answer|reply|response|data received)|never (answered|replied|responded))\b",
             r"\b(error (reading a|decoding response|reading response) body|request or response body error|read error)\b",
@@ -97,7 +100,8 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
         any_of![
             r"\b(error sending request|fetch failed|failed to fetch|dispatch failure|error following redirect)\b",
             r"\b((network|connection|transport|socket|protocol) (error|failure|exception)|error communicating with)\b",
-            r"\b(code = unavailable|status: unavailable)\b",
+            r"\b(code = unavailable|status: unavailable|disconnected|hung up)\b",
+            r"\b(context cancell?ed|abort error|(operation|request|task \d+) was (aborted|cancell?ed))\b",
         ],
     ),
     (
@@ -109,8 +113,8 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
 /// The places where three digits are an HTTP status, and not an amount or an id.
 static STATUS: Pattern = any_of![
     r"\b(?:http(?:/[\d.]+)?|status|(?:http|status|response) (?:code|error))(?: (?:is|was|of))?[\s:=('\x22]*([45]\d\d)\b",
-    r"(?:^|\b(?:code|error|response|said|failed|(?:returned|responded|answered|replied|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|while|when|after)\b)",
-    r"\b(?:got|received) ([45]\d\d) from\b",
+    r"(?:^|\b(?:code|error|response|said|failed|upstream|server|gateway|(?:returned|responded|answered|replied|gave|sent|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|in|with|and|but|while|when|during|after)\b)",
+    r"\b(?:got|received) ([45]\d\d) from\b|\berror ([45]\d\d)\b|[(\[]([45]\d\d)[)\]]",
     r"\b([45]\d\d):? (?:error|response|status|server error|client error|not implemented|insufficient storage)\b",
 ];
 

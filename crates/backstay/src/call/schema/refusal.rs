@@ -1,17 +1,36 @@
-//! Finds the two uses of references that `jsonschema` cannot check in linear time.
+//! Finds the schemas that `jsonschema` cannot check in linear time.
 
 use std::collections::{HashMap, HashSet};
 
 use jsonschema::{Draft, Registry, uri};
 use serde_json::Value;
 
-pub(super) const KEYWORDS: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+use super::tree::children;
+
+pub(super) const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 
 /// What a dynamic reference means depends on the resources on the way to it, and each way is compiled anew.
 const MOST_RESOURCES: usize = 6;
 
-/// Why the schema is refused, if it is. A reference that leads nowhere is left for the compiler to report.
-pub(super) fn fault(schema: &Value) -> Option<String> {
+/// An `unevaluatedProperties` checks the schemas beside it twice, and so all that is nested in them.
+const MOST_NESTED_UNEVALUATED: usize = 8;
+
+/// Why the schema's nesting is refused, if it is.
+pub(super) fn in_nesting(schema: &Value) -> Option<String> {
+    let mut pending = vec![(schema, 0)];
+    while let Some((part, outer)) = pending.pop() {
+        let is_unevaluated = ["unevaluatedProperties", "unevaluatedItems"].iter().any(|name| part.get(name).is_some());
+        let nested = outer + usize::from(is_unevaluated);
+        if nested > MOST_NESTED_UNEVALUATED {
+            return Some(format!("it nests `unevaluatedProperties` or `unevaluatedItems` over {outer} deep"));
+        }
+        pending.extend(children(part).map(|child| (child, nested)));
+    }
+    None
+}
+
+/// Why the schema's references are refused, if they are. One that leads nowhere is left for the compiler to report.
+pub(super) fn in_references(schema: &Value) -> Option<String> {
     const BASE: &str = "json-schema:///";
     let draft = Draft::default().detect(schema);
     let registry = Registry::new().draft(draft).add(BASE, draft.create_resource_ref(schema)).ok()?.prepare().ok()?;
@@ -48,7 +67,7 @@ pub(super) fn fault(schema: &Value) -> Option<String> {
 type Address = *const Value;
 
 fn references(part: &Value) -> impl Iterator<Item = &str> {
-    KEYWORDS.iter().filter_map(|keyword| part.get(keyword)?.as_str())
+    REFERENCES.iter().filter_map(|keyword| part.get(keyword)?.as_str())
 }
 
 /// The schemas inside `part` that apply to the same value as it does.
@@ -76,10 +95,4 @@ fn leading_into_a_loop<'a>(parts: &[&'a Value], edges: &[(&Value, &Value)]) -> i
         }
     }
     parts.iter().copied().filter(move |&part| exits.get(&Address::from(part)).is_some_and(|&left| left > 0))
-}
-
-/// Where a `$ref` of the form `#/…` points, as a JSON pointer.
-pub(super) fn local_target(part: &Value) -> Option<String> {
-    let fragment = part.get("$ref")?.as_str()?.strip_prefix('#')?;
-    Some(percent_encoding::percent_decode_str(fragment).decode_utf8_lossy().into_owned())
 }
