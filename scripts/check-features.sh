@@ -8,6 +8,9 @@ cd "$root"
 dependencies=$(cargo tree -p backstay --edges normal --prefix none)
 if grep -E '^(rusqlite|axum|rmcp|temporalio)' <<<"$dependencies"; then die "the default features pull these in"; fi
 
-for feature in '' batch mcp schedule store testing web; do
+dependencies=$(cargo tree -p backstay-temporal --edges normal --prefix none)
+if grep -E '^(rusqlite|libsqlite3-sys)' <<<"$dependencies"; then die "backstay-temporal pulls in SQLite"; fi
+
+for feature in '' batch durable jobs mcp schedule sqlite store testing web batch,durable jobs,testing; do
   cargo clippy --quiet -p backstay --features "$feature" -- -D warnings
 done

@@ -2,6 +2,7 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backstay::store::StoreBuilder;
@@ -15,6 +16,17 @@ use crate::settings::{Set, positive_duration};
 use crate::temporal::TemporalFlags;
 
 const DEFAULT_FOLDER: &str = ".backstay";
+
+/// A handle of each store that this process has opened.
+fn opened() -> MutexGuard<'static, Vec<Store>> {
+    static OPENED: Mutex<Vec<Store>> = Mutex::new(Vec::new());
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Finishes the stores' last writes and closes their files. It follows the runtime's end, which waits for neither.
+pub fn close_all() {
+    opened().clear();
+}
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -73,6 +85,7 @@ impl StoreFlags {
             // The folder is in the user's project, and transcripts do not belong in its history.
             drop(std::fs::write(path.with_file_name(".gitignore"), "*\n"));
         }
+        opened().push(store.clone());
         Ok(store)
     }
 

@@ -85,5 +85,6 @@ fn block_on_with(mut builder: Builder, command: impl Future<Output = Outcome>) -
     // wait for a DNS look-up that a time-out has given up on.
     let has_workers = runtime.handle().runtime_flavor() == RuntimeFlavor::MultiThread;
     runtime.shutdown_timeout(if has_workers { Duration::from_secs(2) } else { Duration::ZERO });
+    crate::storage::close_all();
     outcome
 }

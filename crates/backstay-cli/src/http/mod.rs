@@ -16,7 +16,6 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use backstay::store::StoredStatus;
 use backstay::{Agent, CancellationToken, Result, Store};
 use futures_util::future::{BoxFuture, FutureExt};
 use problem::{Answer, Problem};
@@ -121,7 +120,7 @@ impl Server {
 
 /// It needs no token, so it gives no reason.
 async fn health(State(app): State<Arc<App>>) -> (StatusCode, Json<Value>) {
-    let is_well = !app.store.is_shutting_down() && app.store.count_runs(StoredStatus::Running).await.is_ok();
+    let is_well = !app.store.is_shutting_down() && app.store.check_health().await.is_ok();
     let (status, word) =
         if is_well { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, "unavailable") };
     (status, Json(json!({ "status": word })))

@@ -5,9 +5,11 @@
 mod deploys;
 mod jobs;
 mod kills;
+mod migration;
 mod neighbours;
 mod runs;
 mod serve;
+mod set_aside;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;

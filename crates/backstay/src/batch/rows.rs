@@ -12,6 +12,7 @@ use tracing::Instrument;
 use super::Batch;
 use super::shared::Shared;
 use crate::error::{Error, ErrorCode, Result};
+use crate::model::ToolResult;
 use crate::policy::Meter;
 use crate::run::{AgentRun, Input};
 
@@ -25,6 +26,8 @@ pub struct Row {
     pub run_id: String,
     /// The answer or the failure. A row that waits for a person has the code `Waiting`.
     pub result: Result<AgentRun>,
+    /// The results that told the model of a call whose outcome is unknown, whether or not the row then succeeded.
+    pub unknown_outcomes: Vec<ToolResult>,
     /// The outcome was in the store already, and cost nothing now.
     pub replayed: bool,
 }

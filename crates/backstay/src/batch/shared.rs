@@ -11,8 +11,9 @@ use super::{Batch, Row};
 use crate::agent::answer::AnswerFormat;
 use crate::agent::journal::Manager;
 use crate::error::{Error, ErrorCode, Result};
+use crate::model::{Message, ResultStatus, ToolResult};
 use crate::policy::Meter;
-use crate::run::{AgentEvent, AgentRun, Input};
+use crate::run::{AgentEvent, AgentRun, Input, since_last_answer};
 
 /// How often one row waits as a provider asks, and tries again.
 const MOST_PAUSES: usize = 3;
@@ -70,7 +71,16 @@ impl Shared {
         }
         match result {
             Err(error) if self.concerns_all(&error) => Err(error),
-            result => Ok(Row { key, run_id, result: result.and_then(|run| self.with_object(run)), replayed }),
+            result => {
+                let unknown_outcomes = unknown_outcomes(&result);
+                Ok(Row {
+                    key,
+                    run_id,
+                    result: result.and_then(|run| self.with_object(run)),
+                    unknown_outcomes,
+                    replayed,
+                })
+            }
         }
     }
 
@@ -145,6 +155,16 @@ impl Shared {
             || self.token.is_cancelled()
             || agents_token.is_some_and(CancellationToken::is_cancelled)
     }
+}
+
+fn unknown_outcomes(result: &Result<AgentRun>) -> Vec<ToolResult> {
+    let transcript = match result {
+        Ok(run) => return run.unknown_outcomes().into_iter().cloned().collect(),
+        // A call that waits for a person has not been told to the model.
+        Err(error) => error.partial_run().filter(|_| error.code != ErrorCode::Waiting).map(|run| &run.transcript),
+    };
+    let results = transcript.into_iter().flat_map(|it| since_last_answer(it)).flat_map(Message::tool_results);
+    results.filter(|result| result.status == ResultStatus::Unknown).cloned().collect()
 }
 
 /// The response could not be read, as against a reply that was read and is of no use. A single call leaves that to its

@@ -10,6 +10,10 @@ pub(super) fn no_such_run(id: &str) -> Error {
     Error::not_found(format!("the store has no run `{id}`"))
 }
 
+pub(super) fn outer_run_ended() -> Error {
+    Error::new(ErrorCode::Cancelled, "the outer run ended without this sub-agent's answer")
+}
+
 /// Locks the run of this id, which must exist.
 pub(super) fn lock_existing(tx: &dyn Tx, id: &str) -> Result<RunRow> {
     tx.lock_run(id)?.ok_or_else(|| no_such_run(id))
@@ -43,16 +47,21 @@ pub(super) fn topics_of(run_id: &str, conversation: Option<&str>) -> impl Iterat
 
 /// Ends the run with `error`. The runs of its sub-agents end with it, as nothing else would continue them.
 pub(super) fn fail(tx: &dyn Tx, run: &RunRow, error: &Error) -> Result<()> {
-    let unfinished: Vec<_> = tx.inner_runs(run.key)?.into_iter().filter(|inner| !inner.status.is_finished()).collect();
-    for inner in unfinished {
-        let inner = lock_existing(tx, &inner.id)?;
+    fail_inner_runs(tx, run, error)?;
+    count_inner_usage(tx, run)?;
+    amend(tx, run, |log| Ok(log.failure_records(error.clone(), tx.now()))).map(drop)
+}
+
+/// Ends the unfinished runs of this run's sub-agents, but for those that a live process is still winding up.
+pub(super) fn fail_inner_runs(tx: &dyn Tx, outer: &RunRow, error: &Error) -> Result<()> {
+    for seen in tx.inner_runs(outer.key)?.iter().filter(|inner| !inner.status.is_finished()) {
+        let Some(inner) = tx.lock_run(&seen.id)? else { continue };
         let living = tx.living_owners()?;
         if !inner.status.is_finished() && !inner.owner.is_some_and(|owner| living.contains(&owner)) {
             fail(tx, &inner, error)?;
         }
     }
-    count_inner_usage(tx, run)?;
-    amend(tx, run, |log| Ok(log.failure_records(error.clone(), tx.now()))).map(drop)
+    Ok(())
 }
 
 /// Cancels the run because someone asked for that by its id.
@@ -66,6 +75,7 @@ pub(super) fn cancel_on_request(tx: &dyn Tx, mut run: RunRow) -> Result<()> {
 pub(super) fn expire(tx: &dyn Tx, run: &RunRow) -> Result<bool> {
     let is_overdue = run.expires_at.is_some_and(|at| at <= tx.now());
     if is_overdue {
+        fail_inner_runs(tx, run, &outer_run_ended())?;
         amend(tx, run, |log| Ok(log.expiry(tx.now()).into_iter().collect()))?;
     }
     Ok(is_overdue)

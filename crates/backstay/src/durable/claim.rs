@@ -29,7 +29,9 @@ pub(super) struct Grant {
     pub(super) reopens_fire: bool,
     /// The run's nearest outer run is in this store.
     pub(super) has_outer_run: bool,
-    /// The id of an outer run that has crashes to its name.
+    /// A crash cut off a sub-agent. If the run ends without calling it again, its run has to be ended too.
+    pub(super) has_unfinished_inner_runs: bool,
+    /// The id of an outer run whose count of crashes is above zero.
     pub(super) crashed_outer_run: Option<String>,
     /// What the run's sub-agents had spent, and this claim has added to the run.
     pub(super) inner_spend: Spend,
@@ -125,6 +127,7 @@ impl Request {
             owned: takes_ownership.then_some(run.key),
             reopens_fire: reopens && run.managed && run.job.is_some() && claim.manager.is_none(),
             has_outer_run: run.outer_run.is_some(),
+            has_unfinished_inner_runs: tx.inner_runs(run.key)?.iter().any(|inner| !inner.status.is_finished()),
             conversation: run.conversation,
             crashed_outer_run: None,
             records,

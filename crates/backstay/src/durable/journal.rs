@@ -24,6 +24,7 @@ pub(super) struct OwnedJournal {
     /// `None` if the run is only read.
     key: Option<RunKey>,
     is_sub_agent: bool,
+    has_unfinished_inner_runs: bool,
     signals: Option<ReleaseSignals>,
     token: CancellationToken,
     deadline: Deadline,
@@ -58,6 +59,7 @@ impl OwnedJournal {
             run_id: claim.run_id.clone(),
             key: grant.owned,
             is_sub_agent: !claim.outer_runs.is_empty(),
+            has_unfinished_inner_runs: grant.has_unfinished_inner_runs,
             signals: claim.release.clone(),
             token: claim.token.clone(),
             deadline: claim.deadline,
@@ -90,8 +92,8 @@ impl OwnedJournal {
             let mut state = lock(&self.state);
             state.committed = Some(log.records().len());
             if let Some(ownership) = &mut state.ownership {
-                // A request to cancel that came as the run began to wait is carried out by the release.
-                ownership.needs_release = !releases || cancel_requested;
+                // The release also carries out a late request to cancel, and ends the sub-agents that were left.
+                ownership.needs_release = !releases || cancel_requested || self.has_unfinished_inner_runs;
             }
             state.suspect_permit.take_if(|_| is_progress);
             state.crashed_outer_run.take_if(|_| is_progress)

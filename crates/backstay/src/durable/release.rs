@@ -20,7 +20,7 @@ pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub(super) struct Ownership {
     pub(super) store: Store,
     pub(super) lease: Lease,
-    /// False once the run's row no longer names this owner.
+    /// False once a commit has left nothing for a release to do.
     pub(super) needs_release: bool,
     run_id: String,
     local: Option<LocalClaim>,
@@ -129,9 +129,8 @@ fn release(tx: &dyn Tx, run_id: &str, owner: Owner, unsaved: Option<&Unsaved>) -
         amend::amend(tx, &run, |stored| Ok(unsaved.map(|it| it.missing_from(stored)).unwrap_or_default()))?;
     }
     match tx.lock_run(run_id)? {
-        Some(run) if run.cancel_requested && run.owner.is_none() && !run.status.is_finished() => {
-            amend::cancel_on_request(tx, run)
-        }
+        Some(run) if run.status.is_finished() => amend::fail_inner_runs(tx, &run, &amend::outer_run_ended()),
+        Some(run) if run.cancel_requested && run.owner.is_none() => amend::cancel_on_request(tx, run),
         _ => Ok(()),
     }
 }

@@ -152,3 +152,29 @@ async fn with_a_schema_no_row_succeeds_without_its_object() {
     assert_eq!(rows[&0].result.as_ref().unwrap().object, Some(7.into()));
     assert_eq!(rows[&1].result.as_ref().unwrap_err().code, ErrorCode::InvalidResponse);
 }
+
+#[tokio::test(start_paused = true)]
+async fn pruning_spares_a_batch_until_it_has_succeeded_whole_or_is_declared_finished() {
+    let clock = backstay::testing::TestClock::starting_at(backstay::jiff::Timestamp::UNIX_EPOCH);
+    let store = Store::builder().clock(clock.clock()).in_memory().unwrap();
+    let model = echo(|number| (number == 3).then(|| Reply::status(400)));
+    let agent = model.client().agent("m").name("a").store(store.clone()).build().unwrap();
+    let prune = async || {
+        tokio::time::sleep(Duration::from_secs(120)).await;
+        store.prune_runs(Duration::from_secs(60)).await.unwrap()
+    };
+
+    let inputs = stream::iter([("0", "0")]).chain(stream::pending());
+    let mut stopped = agent.batch("stopped/100%").run(inputs).await.unwrap();
+    let row = stopped.next().await.unwrap().unwrap();
+    drop(stopped);
+    assert_eq!(store.run_summary(&row.run_id).await.unwrap().unwrap().batch.unwrap(), "stopped/100%");
+    run(agent.batch("with a failure"), 4).await;
+    run(agent.batch("whole"), 2).await;
+    assert_eq!(prune().await, 2);
+
+    store.finish_batch("with a failure").await.unwrap();
+    assert_eq!(prune().await, 4);
+    assert!(run(agent.batch("stopped/100%"), 3).await.0[&0].replayed);
+    assert_eq!(prune().await, 3);
+}

@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use backstay::store::StoredStatus;
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{CancellationToken, ErrorCode, Message};
+use backstay::{CancellationToken, Decision, ErrorCode, Message, Store};
 
 use crate::shop::{Shop, status, suspended};
 
@@ -77,4 +79,43 @@ async fn an_approved_turn_is_finished_before_the_next() {
     store.decide("1", &pending.id, backstay::Decision::Approve, "me").await.unwrap();
     suspended(chat.start("second").outcome().await);
     assert_eq!((status(&store, "1").await, shop.refunds().len()), (StoredStatus::Succeeded, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_turn_that_times_out_or_is_cancelled_leaves_the_last_one_running() {
+    for code in [ErrorCode::Timeout, ErrorCode::Cancelled] {
+        let shop = Shop::new();
+        let store = Store::in_memory().unwrap();
+        let chat = shop.agent(&store, shop.slow_refund().requires_approval()).build().unwrap().conversation("c");
+        let pending = suspended(chat.start("Refund.").id("last").outcome().await).pending();
+        store.decide("last", &pending[0].id, Decision::Approve, "ada").await.unwrap();
+
+        let token = CancellationToken::new();
+        let began = tokio::time::Instant::now();
+        let next =
+            chat.start("Well?").total_execution_timeout(Duration::from_secs(5)).cancellation_token(token.clone());
+        let next = tokio::spawn(next.into_future());
+        shop.refunds_started(1).await;
+        if code == ErrorCode::Cancelled {
+            token.cancel();
+        }
+        assert_eq!(next.await.unwrap().unwrap_err().code, code);
+        assert!(began.elapsed() <= Duration::from_secs(5));
+
+        shop.gate.add_permits(1);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        assert_eq!(status(&store, "last").await, StoredStatus::Succeeded);
+    }
+}
+
+#[tokio::test]
+async fn a_waiting_run_that_is_read_from_the_store_gives_no_transcript_to_go_on_with() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let agent = shop.agent(&store, shop.refund().requires_approval()).build().unwrap();
+    let live = agent.start("Refund.").id("r").await.unwrap_err();
+    let stored = store.run("r").await.unwrap().unwrap().outcome().unwrap().unwrap().finished().unwrap_err();
+    for error in [live, stored] {
+        assert_eq!((error.code, error.partial_run().is_some()), (ErrorCode::Waiting, false));
+    }
 }

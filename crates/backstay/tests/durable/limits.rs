@@ -11,7 +11,7 @@ async fn a_run_of_200_steps_takes_at_most_twice_the_size_of_its_messages() {
     let text = |seed: usize| (0..128).map(|word| format!("{:07} ", seed * 131 + word)).collect::<String>();
     let step = |n| Reply::text(text(n)).and_tool_call("read", json!({"page": n}));
     let shop = Shop::with(ScriptedModel::new((1..200).map(step).chain([Reply::text(text(200))])).without_recording());
-    drop(shop.open().await);
+    shop.open().await.close().await;
     let empty = shop.path().metadata().unwrap().len();
 
     let store = shop.open().await;

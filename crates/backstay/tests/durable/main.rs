@@ -12,4 +12,6 @@ mod pruning;
 mod repeats;
 mod secrets;
 mod shop;
+mod sub_agents;
+mod trouble;
 mod unknown_outcomes;

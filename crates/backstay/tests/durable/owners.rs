@@ -33,10 +33,11 @@ async fn the_owner_of_a_deleted_store_leaves_the_new_stores_file_alone() {
     }
     let new = shop.open().await;
     start_refund(&shop, &new).await;
-    assert_eq!(shop.lock_files().len(), 2);
-    drop(old);
-    until(async || shop.lock_files().len() == 1).await;
-    assert!(fs::File::open(&shop.lock_files()[0]).unwrap().try_lock().is_err());
+    old.close().await;
+    let is_locked = |file: &&std::path::PathBuf| fs::File::open(file).unwrap().try_lock().is_err();
+    until(async || shop.lock_files().iter().filter(is_locked).count() == 1).await;
+    assert!(shop.path().with_extension("db-wal").exists());
+    assert!(shop.open().await.run_summary("r").await.unwrap().unwrap().attended);
 }
 
 #[tokio::test]

@@ -29,7 +29,7 @@ fn place() -> (TempDir, PathBuf) {
 
 async fn closed_store() -> (TempDir, PathBuf) {
     let (folder, path) = place();
-    drop(Store::open(&path).await.unwrap());
+    Store::open(&path).await.unwrap().close().await;
     (folder, path)
 }
 

@@ -1,16 +1,17 @@
-//! A store as each format version wrote it, which every later version must open and continue.
+//! A store of format 1, which every later version must open and continue.
+//!
+//! The library wrote `format-1.db` with work in flight, by `write_the_fixture` in this file as commit 51746ac has it.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backstay::agent::WaitReason;
-use backstay::model::Role;
 use backstay::schedule::FireStatus::{Failed, SkippedMisfire, SkippedOverlap, Succeeded, Waiting};
 use backstay::schedule::{Jitter, ScheduledJob};
 use backstay::store::{RunFilter, StoredStatus};
 use backstay::testing::{Reply, ScriptedModel, TestClock};
-use backstay::{Agent, ChatRequest, Decision, ErrorCode, Store, tool};
+use backstay::{Agent, Decision, ErrorCode, Store, tool};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::sleep;
@@ -25,6 +26,26 @@ async fn open_copy() -> (TempDir, Store) {
     std::fs::copy(fixture(), &path).unwrap();
     let clock = TestClock::starting_at("2027-06-01T00:06:30Z".parse().unwrap());
     (folder, Store::builder().clock(clock.clock()).open(path).await.unwrap())
+}
+
+#[tokio::test]
+async fn a_migration_does_not_start_while_an_older_process_has_the_file_open() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("store.db");
+    std::fs::copy(fixture(), &path).unwrap();
+    // As the old release leaves its connection while it is idle.
+    let old = rusqlite::Connection::open(&path).unwrap();
+    old.execute_batch("PRAGMA journal_mode = WAL; SELECT count(*) FROM runs").unwrap();
+
+    let error = Store::builder().busy_timeout(Duration::from_millis(50)).open(&path).await.unwrap_err();
+    assert!(error.code == ErrorCode::Storage && error.message.contains("stop every older backstay"), "{error}");
+    assert_eq!(old.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+
+    drop(old);
+    let racers = (0..8).map(|_| Store::builder().busy_timeout(Duration::from_secs(120)).open(&path));
+    for store in futures_util::future::try_join_all(racers).await.unwrap() {
+        assert_eq!(store.runs(RunFilter::default()).await.unwrap().len(), 11);
+    }
 }
 
 /// The tools that have started.
@@ -117,51 +138,4 @@ async fn recovery_forgets_a_run_whose_process_died_before_committing_its_input()
     sleep(Duration::from_secs(16)).await;
     assert!(store.run_summary("in-a-tool").await.unwrap().is_none());
     assert!(store.run_summary("in-a-model-call").await.unwrap().is_some());
-}
-
-fn as_prompted(request: &ChatRequest) -> Reply {
-    let prompt = request.messages().iter().rfind(|message| message.role() == Role::User).unwrap().text();
-    let has_result = request.messages().last().unwrap().role() == Role::Tool;
-    match (prompt.as_str(), has_result) {
-        ("Hello.", _) => Reply::text("Good morning."),
-        ("Refund.", _) => Reply::tool_call("refund", json!({"id": 7})),
-        ("Ship.", _) => Reply::tool_call("ship", json!({})),
-        (_, false) => Reply::tool_call("charge", json!({})),
-        ("Charge, then fail.", true) => Reply::status(401),
-        (_, true) => Reply::hang(),
-    }
-}
-
-#[tokio::test(start_paused = true)]
-#[ignore = "writes the fixture; never run it for a format that has been released"]
-async fn write_the_fixture() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("store.db");
-    let clock = TestClock::starting_at("2027-06-01T00:00:30Z".parse().unwrap());
-    let store = Store::builder().clock(clock.clock()).open(&path).await.unwrap();
-    let desk = agent("desk", &store, &ScriptedModel::from_fn(as_prompted), &Started::default());
-    desk.start("Hello.").id("finished").await.unwrap();
-    desk.start("Charge, then fail.").id("failed").await.unwrap_err();
-    for id in ["waiting", "cancelled"] {
-        desk.start("Refund.").id(id).outcome().await.unwrap();
-    }
-    store.cancel("cancelled").await.unwrap();
-    for _turn in 0..2 {
-        desk.conversation("chat").prompt("Hello.").await.unwrap();
-    }
-
-    let model =
-        ScriptedModel::new([Reply::text("None is late."), Reply::status(401), Reply::tool_call("refund", json!({}))]);
-    let _job = refunds(&store, &model).await;
-    sleep(Duration::from_secs(100)).await;
-    clock.step(jiff::SignedDuration::from_secs(180));
-    sleep(Duration::from_secs(59)).await;
-    tokio::spawn(desk.start("Ship.").id("in-a-tool").outcome());
-    tokio::spawn(desk.start("Charge, then hang.").id("in-a-model-call").outcome());
-    sleep(Duration::from_secs(1)).await;
-
-    // Taken with the work in flight, so the copy is what a crash leaves.
-    let copy = folder.path().join("copy.db");
-    rusqlite::Connection::open(&path).unwrap().execute("VACUUM INTO ?", [copy.to_str()]).unwrap();
-    std::fs::copy(copy, fixture()).unwrap();
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use backstay::model::ToolResult;
 use backstay::{AgentRun, ErrorCode, Result, Usage};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -36,6 +37,9 @@ pub struct Line {
     object: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none", skip_deserializing)]
     error: Option<Value>,
+    /// The results that told the model of a call whose outcome is unknown.
+    #[serde(skip_serializing_if = "Vec::is_empty", default)]
+    pub unknown_outcomes: Vec<ToolResult>,
     /// A malformed row has no run.
     pub run_id: Option<String>,
     pub usage: Option<Usage>,
@@ -43,8 +47,17 @@ pub struct Line {
 
 impl Line {
     pub fn new(row: usize, input: Option<Box<RawValue>>, run_id: Option<String>, result: Result<AgentRun>) -> Self {
-        let line =
-            |status, usage| Self { row, input, status, output_text: None, object: None, error: None, run_id, usage };
+        let line = |status, usage| Self {
+            row,
+            input,
+            status,
+            output_text: None,
+            object: None,
+            error: None,
+            unknown_outcomes: Vec::new(),
+            run_id,
+            usage,
+        };
         match result {
             Ok(AgentRun { output_text, object, usage_total, .. }) => {
                 let object = object.and_then(|object| to_raw_value(&object).ok());
@@ -69,7 +82,7 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box
     Box::deserialize(deserializer).map(Some)
 }
 
-/// At no moment has it two lines for one row.
+/// The output file. It never has two lines for one row.
 pub struct Output {
     path: PathBuf,
     file: File,
@@ -91,8 +104,11 @@ impl Output {
         mut each_kept: impl FnMut(&Line),
     ) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-        let (mut starts, mut length, row_of) = (vec![NO_LINE; plan.rows()], 0, plan.rows_by_key());
-        let (mut reader, mut text) = (BufReader::new(&file), Vec::new());
+        let mut starts = vec![NO_LINE; plan.rows()];
+        let mut length = 0;
+        let row_of = plan.rows_by_key();
+        let mut reader = BufReader::new(&file);
+        let mut text = Vec::new();
         while let read @ 1.. = reader.read_until(b'\n', &mut text)? {
             // Only an answer is final. The store says what has become of the other rows.
             if let Some(line) = own_line(&text, earlier.ok_or_else(not_ours)?)?
@@ -106,7 +122,8 @@ impl Output {
             length += read as u64;
             text.clear();
         }
-        let (mut output, mut tasks) = (Self { path: path.to_owned(), file, length, starts, claim }, plan.tasks()?);
+        let mut output = Self { path: path.to_owned(), file, length, starts, claim };
+        let mut tasks = plan.tasks()?;
         if length > 0 {
             output.rewrite(|row, text| {
                 let task = tasks.find(|task| !task.as_ref().is_ok_and(|task| task.row < row));
@@ -163,7 +180,7 @@ impl Output {
         let mut position = from.seek(SeekFrom::Start(0))?;
         self.length = 0;
         for (row, start) in (1..).zip(&mut self.starts).filter(|(_, start)| **start != NO_LINE) {
-            // Relative, as that keeps the buffer, and rows end nearly in order.
+            // A relative seek keeps the buffer, which is of use because rows end nearly in order.
             from.seek_relative(start.wrapping_sub(position).cast_signed())?;
             let mut text = Vec::new();
             position = *start + from.read_until(b'\n', &mut text)? as u64;

@@ -28,6 +28,8 @@ pub struct Tally {
     pub failed: u64,
     pub waiting: u64,
     pub remaining: u64,
+    /// The rows in which the model was told of a call whose outcome is unknown.
+    pub with_unknown_outcomes: u64,
     pub usage: Usage,
 }
 
@@ -42,6 +44,7 @@ impl Tally {
             Status::Failed => &mut self.failed,
             Status::Waiting => &mut self.waiting,
         } += 1;
+        self.with_unknown_outcomes += u64::from(!line.unknown_outcomes.is_empty());
         self.remaining = self.remaining.saturating_sub(1);
         self.usage += line.usage.unwrap_or_default();
     }

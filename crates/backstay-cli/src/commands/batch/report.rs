@@ -15,10 +15,10 @@ use crate::failure::{Failure, Outcome};
 /// How the rows that have no answer failed.
 #[derive(Default)]
 pub struct Failures {
-    /// That of the earliest row.
+    /// The earliest row that failed, and its error.
     first: Option<(usize, Error)>,
     by_code: BTreeMap<String, u64>,
-    /// Those that the input is at fault for, which have no run.
+    /// The rows that are malformed in the input, and so have no run.
     malformed: u64,
     /// The rows that had begun when the batch stopped, and whose runs failed for that.
     pub cut_short: usize,
@@ -63,14 +63,19 @@ pub fn report(
     console: &Console,
 ) -> Outcome {
     let go_on = format!("the same command{} goes on from here", if args.restart { " without --restart" } else { "" });
-    let Tally { rows, succeeded, failed, waiting, remaining, usage } = tally;
-    let (codes, for_failed) = (failures.codes(), failures.advice(*failed, args));
+    let Tally { rows, succeeded, failed, waiting, remaining, with_unknown_outcomes, usage } = tally;
+    let codes = failures.codes();
+    let for_failed = failures.advice(*failed, args);
     let counts = [(failed, &*format!("failed{codes}")), (waiting, "waiting"), (remaining, "to do")];
     let others: String =
         counts.iter().filter(|(count, _)| **count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
     let summary = format!("{succeeded} of {} succeeded{others}", text::count(*rows, "row"));
     console.note(&format!("{summary} · {} · {}", text::spent(usage), args.out.display()));
 
+    if *with_unknown_outcomes > 0 {
+        let rows = text::count(*with_unknown_outcomes, "row");
+        console.warn(&format!("! {rows} had a call whose outcome is unknown; see `unknown_outcomes` in the output"));
+    }
     if failures.cut_short > 0 {
         let rows = text::count(failures.cut_short as u64, "row");
         console.note(&format!(

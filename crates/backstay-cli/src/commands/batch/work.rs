@@ -7,9 +7,8 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::time::Duration;
 
 use backstay::batch::Batch;
-use backstay::{AgentRun, CancellationToken, Error, ErrorCode, Result, Store};
+use backstay::{CancellationToken, Error, ErrorCode, Result, Store};
 use futures_util::{FutureExt, StreamExt, stream};
-use serde_json::value::RawValue;
 use tokio::time::MissedTickBehavior;
 
 use super::output::{Line, Output, Status};
@@ -39,12 +38,18 @@ impl Work<'_> {
         if self.plan.malformed > 0 {
             for task in self.plan.tasks().map_err(unreadable)? {
                 if let Task { row, prompt: Err(fault), input } = task.map_err(unreadable)? {
-                    self.finish((row, input), None, Err(Error::new(ErrorCode::InvalidRequest, fault)))?;
+                    let error = Error::new(ErrorCode::InvalidRequest, fault);
+                    self.write(&Line::new(row, input, None, Err(error.clone())), Some(error))?;
                 }
             }
         }
-        let (plan, written, fault) = (Arc::clone(&self.plan), self.output.written(), Arc::new(OnceLock::new()));
-        let (noted, (starting, started), mut in_flight) = (Arc::clone(&fault), mpsc::channel(), HashMap::new());
+        let plan = Arc::clone(&self.plan);
+        let written = self.output.written();
+        // The batch's stream of inputs has no room for an error, or for a row's number and cells. They go beside it.
+        let fault = Arc::new(OnceLock::new());
+        let noted = Arc::clone(&fault);
+        let (starting, started) = mpsc::channel();
+        let mut in_flight = HashMap::new();
         let inputs = (plan.tasks().map_err(unreadable)?)
             .map_while(move |task| task.map_err(|error| drop(noted.set(unreadable(error)))).ok())
             .zip(written)
@@ -62,8 +67,9 @@ impl Work<'_> {
             console.warn(&format!("stopping; the rows in flight get {} s to finish", DRAIN.as_secs()));
             store.shutdown(DRAIN).await
         };
-        let (mut drain, mut progress, mut redraw) =
-            (pin!(drain.fuse()), Progress::new(), tokio::time::interval(REDRAW));
+        let mut drain = pin!(drain.fuse());
+        let mut progress = Progress::new();
+        let mut redraw = tokio::time::interval(REDRAW);
         redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let row = tokio::select! {
@@ -75,30 +81,26 @@ impl Work<'_> {
             self.failures.cut_short = rows.cut_short();
             let Some(row) = row.transpose()? else { return fault.get().cloned().map_or(Ok(()), Err) };
             in_flight.extend(started.try_iter());
-            let origin = in_flight.remove(&row.key).unwrap_or_default();
+            let (number, input) = in_flight.remove(&row.key).unwrap_or_default();
             progress.worked += u64::from(!row.replayed);
-            if let Err(unwritten) = self.finish(origin, Some(row.run_id), row.result) {
+            let error = row.result.as_ref().err().cloned();
+            let mut line = Line::new(number, input, Some(row.run_id), row.result);
+            line.unknown_outcomes = row.unknown_outcomes;
+            if let Err(unwritten) = self.write(&line, error) {
                 // What is in flight is paid for, so it is committed for the next run to write.
                 return store.shutdown(DRAIN).await.and(Err(unwritten));
             }
         }
     }
 
-    fn finish(
-        &mut self,
-        (row, input): (usize, Option<Box<RawValue>>),
-        run_id: Option<String>,
-        result: Result<AgentRun>,
-    ) -> Result<()> {
-        let error = result.as_ref().err().cloned();
-        let line = Line::new(row, input, run_id, result);
-        self.output.add(&line).map_err(unwritable)?;
-        self.tally.add(&line);
+    fn write(&mut self, line: &Line, error: Option<Error>) -> Result<()> {
+        self.output.add(line).map_err(unwritable)?;
+        self.tally.add(line);
         let Some(error) = error.filter(|_| line.status == Status::Failed) else { return Ok(()) };
         if self.tally.failed <= MOST_SHOWN {
-            self.console.warn(&format!("✗ row {row}: {}", one_line(&error.to_string(), 200)));
+            self.console.warn(&format!("✗ row {}: {}", line.row, one_line(&error.to_string(), 200)));
         }
-        self.failures.add(&line, error);
+        self.failures.add(line, error);
         Ok(())
     }
 }

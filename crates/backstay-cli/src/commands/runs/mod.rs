@@ -54,6 +54,9 @@ enum Action {
         /// Only those that ended longer ago than this, like 30d
         #[arg(long, value_name = "TIME", value_parser = backstay::policy::parse_duration)]
         older_than: Duration,
+        /// First mark this batch as finished, though not all its rows succeeded; `batch` in a row's JSON is its name
+        #[arg(long, value_name = "NAME")]
+        finish_batch: Vec<String>,
     },
 }
 
@@ -97,8 +100,12 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         Action::Prune { .. } if cfg!(feature = "temporal") && flags.temporal.temporal.is_some() => {
             Err(configuration("Temporal deletes runs by its namespace's retention").into())
         }
-        Action::Prune { older_than } => {
-            view::pruned(flags.open_existing().await?.prune_runs(older_than).await?, console)
+        Action::Prune { older_than, finish_batch } => {
+            let store = flags.open_existing().await?;
+            for name in finish_batch {
+                store.finish_batch(&name).await?;
+            }
+            view::pruned(store.prune_runs(older_than).await?, console)
         }
     }
 }

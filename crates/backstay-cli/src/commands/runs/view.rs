@@ -78,7 +78,7 @@ pub fn decided(
 ) -> Outcome {
     let (id, by, pending) = (ruling.run_id(), ruling.by(), run.pending());
     // Recovery leaves a row to its batch.
-    let is_row = id.starts_with("batch/");
+    let is_row = run.summary.batch.is_some();
     let is_served = is_served && !is_row;
     let next = if !pending.is_empty() {
         format!("The run still waits.\n{}", choices(id, &pending, flags))
@@ -134,7 +134,11 @@ pub fn pruned(count: usize, console: &Console) -> Outcome {
 }
 
 fn status(run: &RunSummary) -> &'static str {
-    if run.status == StoredStatus::Running && !run.attended { "unattended" } else { run.status.name() }
+    match run.status {
+        StoredStatus::Running if run.agent_missing => "no agent",
+        StoredStatus::Running if !run.attended => "unattended",
+        status => status.name(),
+    }
 }
 
 /// An event's lines in the timeline.

@@ -42,6 +42,7 @@ export interface RunSummary {
   agent: string;
   status: "running" | "waiting" | "succeeded" | "failed" | "cancelled";
   attended: boolean;
+  agent_missing: boolean;
   title: string;
   created_at: string;
   updated_at: string;

@@ -64,7 +64,7 @@ export function runPage({ name: id, signal }) {
         statusOf(run) === "unattended" &&
           notice(
             "warn",
-            "No process is driving this run",
+            run.agent_missing ? `No process has the agent ${run.agent}` : "No process is driving this run",
             h(
               "p",
               {},
