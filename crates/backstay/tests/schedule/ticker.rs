@@ -22,7 +22,10 @@ fn act(ticker: &mut Ticker<()>, action: u8, choice: usize, now: Timestamp) {
         0 => return drop(ticker.trigger()),
         1 => return ticker.pause(),
         2 => return drop(ticker.resume()),
-        3 => return drop(closed.and_then(|fire_id| ticker.reopen(&fire_id))),
+        3 => {
+ ticker.reopen(&closed.unwrap_or_default());
+ return;
+ }
         4 => Progress::Waiting,
         5 => Progress::Succeeded(None),
         6 => Progress::Failed(Error::new(ErrorCode::Transport, "as scripted")),
