@@ -3,6 +3,8 @@
 
 mod chaos;
 mod history;
+#[path = "../../../backstay/tests/schedule/suite/mod.rs"]
+mod job_suite;
 mod jobs;
 #[path = "../../../backstay/tests/runs/suite/mod.rs"]
 mod run_suite;

@@ -5,6 +5,7 @@ mod agents;
 mod callbacks;
 mod controls;
 mod cron;
+mod drivers;
 mod history;
 #[path = "../common/log.rs"]
 mod log;
@@ -14,6 +15,7 @@ mod processes;
 mod resumes;
 mod retry;
 mod shape;
+mod suite;
 mod support;
 mod ticker;
 mod timing;

@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backstay::error::BoxError;
@@ -9,6 +8,8 @@ use backstay::{Error, ErrorCode, Store};
 use futures_util::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::runtime::Runtime;
+
+pub use crate::suite::stage::Seen;
 
 /// Every test's clock starts at midnight on a Tuesday, and times are given in seconds from there.
 pub fn at(seconds: i64) -> Timestamp {
@@ -29,36 +30,6 @@ pub async fn pass(seconds: u64) {
 
 pub fn failure(code: ErrorCode) -> BoxError {
     Error::new(code, "as scripted").into()
-}
-
-/// A list that closures add to.
-pub struct Seen<T>(Arc<Mutex<Vec<T>>>);
-
-impl<T: Clone> Seen<T> {
-    pub fn new() -> Self {
-        Self(Arc::default())
-    }
-
-    pub fn push(&self, value: T) {
-        self.0.lock().unwrap().push(value);
-    }
-
-    pub fn all(&self) -> Vec<T> {
-        self.0.lock().unwrap().clone()
-    }
-}
-
-impl<T> Clone for Seen<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl Seen<RunRecord> {
-    pub fn callback(&self) -> impl Fn(&RunRecord) + use<> {
-        let seen = self.clone();
-        move |record| seen.push(record.clone())
-    }
 }
 
 pub trait Work: Fn(Fire) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync + 'static {}

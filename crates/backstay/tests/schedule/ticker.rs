@@ -23,9 +23,9 @@ fn act(ticker: &mut Ticker<()>, action: u8, choice: usize, now: Timestamp) {
         1 => return ticker.pause(),
         2 => return drop(ticker.resume()),
         3 => {
- ticker.reopen(&closed.unwrap_or_default());
- return;
- }
+            ticker.reopen(&closed.unwrap_or_default());
+            return;
+        }
         4 => Progress::Waiting,
         5 => Progress::Succeeded(None),
         6 => Progress::Failed(Error::new(ErrorCode::Transport, "as scripted")),
