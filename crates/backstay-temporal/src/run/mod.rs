@@ -3,7 +3,6 @@
 mod activities;
 mod cache;
 mod control;
-mod driver;
 mod journal;
 mod protocol;
 mod query;

@@ -2,10 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::anthropic::Anthropic;
-use super::chat::Chat;
-use super::gemini::Gemini;
-use super::responses::Responses;
 use crate::error::{Error, ErrorCode};
 use crate::testing::Reply;
 
@@ -54,15 +50,6 @@ impl Events {
 
     pub(super) fn delta(&mut self, event: String) {
         self.deltas.push(std::mem::take(&mut self.closing) + &event);
-    }
-}
-
-pub(super) fn of(path: &str) -> &'static dyn Dialect {
-    match path.split('?').next().unwrap_or(path) {
-        path if path.ends_with("/responses") => &Responses,
-        path if path.ends_with("/messages") => &Anthropic,
-        path if path.contains("/models/") => &Gemini,
-        _ => &Chat,
     }
 }
 

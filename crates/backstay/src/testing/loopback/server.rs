@@ -10,8 +10,12 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::HttpRequest;
-use super::dialect::{self, Dialect, status_of};
+use super::anthropic::Anthropic;
+use super::chat::Chat;
+use super::dialect::{Dialect, status_of};
+use super::gemini::Gemini;
 use super::http::{END, chunk, head, send};
+use super::responses::Responses;
 use crate::error::Error;
 use crate::testing::Reply;
 use crate::testing::reply::{Ending, pause};
@@ -71,7 +75,8 @@ impl Server {
         let mut reader = BufReader::new(reader);
         loop {
             let request = HttpRequest::read(&mut reader).await?;
-            let (dialect, streamed) = (dialect::of(&request.path), request.is_streamed());
+            let dialect = dialect_of(&request.path);
+            let streamed = request.is_streamed();
             let (reply, headers) = self.reply_to(request);
             let outcome = tokio::select! {
                 biased;
@@ -184,4 +189,13 @@ fn advice(error: &Error) -> String {
         headers += &format!("x-should-retry: {}\r\n", error.retryable);
     }
     headers
+}
+
+fn dialect_of(path: &str) -> &'static dyn Dialect {
+    match path.split('?').next().unwrap_or(path) {
+        path if path.ends_with("/responses") => &Responses,
+        path if path.ends_with("/messages") => &Anthropic,
+        path if path.contains("/models/") => &Gemini,
+        _ => &Chat,
+    }
 }

@@ -14,10 +14,11 @@ use temporalio_common::RetryPolicy;
 use temporalio_sdk::{ActivityExecutionError, ApplicationFailure, SignalWorkflowOptions, WorkflowCancellationToken};
 use temporalio_sdk::{WorkflowContext, WorkflowResult, WorkflowTermination};
 
-use super::journal::Line;
-use super::protocol::{Done, Performed, Standing, State, Task, Work};
-use super::{RunActivities, RunWorkflow};
+use super::RunWorkflow;
 use crate::job::{Command, JobWorkflow};
+use crate::run::RunActivities;
+use crate::run::journal::Line;
+use crate::run::protocol::{Done, Performed, Standing, State, Task, Work};
 use crate::workflow::{by, carrying, first_done, has_long_history, now, publish, repeatable, until};
 
 /// An idempotent call that takes its worker down with it must not go on to the whole fleet.

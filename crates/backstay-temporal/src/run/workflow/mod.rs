@@ -1,14 +1,16 @@
 //! A run's workflow as Temporal sees it: its state, and the messages that it takes.
 
+mod driver;
+
 use backstay::internal::run::Entry;
 use backstay::store::StoredStatus;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{MemoValue, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
 
-use super::driver::Driver;
 use super::journal::Line;
 use super::protocol::{Decided, Standing, State};
 use crate::workflow::MEMO;
+use driver::Driver;
 
 pub(super) const KIND: &str = "backstay.run";
 
