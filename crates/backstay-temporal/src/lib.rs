@@ -9,9 +9,9 @@
 mod admin;
 mod fault;
 mod fleet;
+mod heartbeat;
 mod job;
 mod objects;
-mod pulse;
 mod replay;
 mod run;
 mod worker;

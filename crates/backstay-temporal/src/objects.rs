@@ -58,13 +58,13 @@ impl Objects {
     }
 
     /// The objects of one run or job. Its name is hashed, as it may be any text.
-    pub(crate) fn shelf(&self, kind: &str, name: &str) -> Shelf {
+    pub(crate) fn of(&self, kind: &str, name: &str) -> ObjectSet {
         let hash = serde_json::to_string(&Digest::of(&name.into())).unwrap_or_default();
-        Shelf { store: Arc::clone(&self.0), prefix: format!("{kind}/{hash}") }
+        ObjectSet { store: Arc::clone(&self.0), prefix: format!("{kind}/{hash}") }
     }
 }
 
-/// Names one object on a [`Shelf`].
+/// Names one object in an [`ObjectSet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Key(Uuid);
 
@@ -83,12 +83,12 @@ impl std::fmt::Display for Key {
 /// Each write makes a new object, which counts only once a workflow has accepted its key. So an activity that was given
 /// up for lost can leave litter, and can change nothing.
 #[derive(Clone, Debug)]
-pub(crate) struct Shelf {
+pub(crate) struct ObjectSet {
     store: Arc<dyn ObjectStore>,
     prefix: String,
 }
 
-impl Shelf {
+impl ObjectSet {
     pub(crate) async fn put(&self, value: &impl Serialize) -> Result<Key> {
         let key = Key::new();
         self.overwrite(key, value).await.map(|()| key)

@@ -11,8 +11,8 @@ use temporalio_sdk::{Runtime, WorkerOptions};
 
 use crate::fault::{configuration, temporal};
 use crate::fleet::Fleet;
+use crate::heartbeat::HEARTBEAT;
 use crate::job::{JobActivities, JobWorkflow};
-use crate::pulse::HEARTBEAT;
 use crate::run::{RunActivities, RunWorkflow};
 
 /// Performs the runs and jobs of a [`Fleet`]. Start one on each machine, all with the same agents and jobs.
@@ -84,9 +84,9 @@ impl Worker {
             self.fleet.register(job).await?;
         }
         let dropped = CancellationToken::new();
-        let (halt, _stop_on_drop) = (dropped.child_token(), dropped.clone().drop_guard());
-        let runs = RunActivities::new(agents, self.fleet.objects.clone(), self.cached_runs, halt.clone());
-        let jobs = JobActivities::new(jobs, self.fleet.clone(), halt.clone());
+        let (abort, _stop_on_drop) = (dropped.child_token(), dropped.clone().drop_guard());
+        let runs = RunActivities::new(agents, self.fleet.objects.clone(), self.cached_runs, abort.clone());
+        let jobs = JobActivities::new(jobs, self.fleet.clone(), abort.clone());
         // Workflows are not `Send`, so they get a thread. Activities are tasks of the caller's runtime.
         let runtime = tokio::runtime::Handle::current();
         let work = move || {
@@ -94,7 +94,7 @@ impl Worker {
                 tokio::select! {
                     biased;
                     () = dropped.cancelled() => Ok(()),
-                    ended = Box::pin(self.poll(runs, jobs, shutdown, halt)) => ended,
+                    ended = Box::pin(self.poll(runs, jobs, shutdown, abort)) => ended,
                 }
             })
         };
@@ -106,7 +106,7 @@ impl Worker {
         runs: RunActivities,
         jobs: JobActivities,
         shutdown: CancellationToken,
-        halt: CancellationToken,
+        abort: CancellationToken,
     ) -> Result<()> {
         let slots = FixedSizeSlotSupplier::new;
         let tuner = TunerHolder::builder()
@@ -130,7 +130,7 @@ impl Worker {
             shutdown.cancelled().await;
             stop_polling();
             tokio::time::sleep(self.grace).await;
-            halt.cancel();
+            abort.cancel();
             // What is left is to tell the server, which may be away.
             tokio::time::sleep(Duration::from_secs(5)).await;
         };

@@ -76,15 +76,15 @@ pub(crate) async fn by<W, T>(
     .await
 }
 
-/// Takes out the first of `flights` that is done. `FuturesUnordered` would go by wake-ups, whose order a replay changes.
-pub(crate) async fn first_done<T>(flights: &mut Vec<LocalBoxFuture<'_, T>>) -> T {
+/// Takes out the first of `running` that is done. `FuturesUnordered` would go by wake-ups, whose order a replay changes.
+pub(crate) async fn first_done<T>(running: &mut Vec<LocalBoxFuture<'_, T>>) -> T {
     poll_fn(|cx| {
-        let done = flights.iter_mut().enumerate().find_map(|(at, flight)| match flight.as_mut().poll(cx) {
+        let done = running.iter_mut().enumerate().find_map(|(at, flight)| match flight.as_mut().poll(cx) {
             Poll::Ready(value) => Some((at, value)),
             Poll::Pending => None,
         });
         let Some((at, value)) = done else { return Poll::Pending };
-        drop(flights.remove(at));
+        drop(running.remove(at));
         Poll::Ready(value)
     })
     .await

@@ -17,21 +17,21 @@ use super::snapshot::Snapshot;
 use super::tick::{FireRun, TickResult, tick};
 use crate::fault::configuration;
 use crate::fleet::Fleet;
+use crate::heartbeat::Heartbeat;
 use crate::objects::Key;
-use crate::pulse::Pulse;
 use crate::run::{self, RunRequest};
 
 pub(crate) struct JobActivities {
     jobs: HashMap<String, AgentJob>,
     fleet: Fleet,
-    halt: CancellationToken,
+    abort: CancellationToken,
 }
 
 #[activities]
 impl JobActivities {
     #[activity(name = "backstay.tick")]
     pub(crate) async fn tick(self: Arc<Self>, ctx: ActivityContext, tick: Tick) -> Result<Ticked, ActivityError> {
-        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.write_next_snapshot(tick))).await??)
+        Ok(Heartbeat::new(&ctx, &self.abort).during(Box::pin(self.write_next_snapshot(tick))).await??)
     }
 
     #[activity(name = "backstay.act")]
@@ -40,18 +40,18 @@ impl JobActivities {
         ctx: ActivityContext,
         of: (String, Vec<Order>),
     ) -> Result<(), ActivityError> {
-        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.carry_out(&of.0, of.1))).await??)
+        Ok(Heartbeat::new(&ctx, &self.abort).during(Box::pin(self.carry_out(&of.0, of.1))).await??)
     }
 
     #[activity(name = "backstay.tell")]
     pub(crate) async fn tell(self: Arc<Self>, ctx: ActivityContext, of: (String, Key)) -> Result<(), ActivityError> {
-        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.call_back(&of.0, of.1))).await??)
+        Ok(Heartbeat::new(&ctx, &self.abort).during(Box::pin(self.call_back(&of.0, of.1))).await??)
     }
 }
 
 impl JobActivities {
-    pub(crate) fn new(jobs: HashMap<String, AgentJob>, fleet: Fleet, halt: CancellationToken) -> Self {
-        Self { jobs, fleet, halt }
+    pub(crate) fn new(jobs: HashMap<String, AgentJob>, fleet: Fleet, abort: CancellationToken) -> Self {
+        Self { jobs, fleet, abort }
     }
 
     /// The error makes Temporal try again, so a job that no worker has stands still until one has it.
@@ -61,17 +61,17 @@ impl JobActivities {
 
     async fn write_next_snapshot(&self, Tick { job: input, commands }: Tick) -> Result<Ticked> {
         let definition = self.job(&input.name)?;
-        let shelf = self.fleet.job_objects(&input.name);
-        let mut snapshot: Snapshot = shelf.get(input.snapshot).await?;
+        let objects = self.fleet.job_objects(&input.name);
+        let mut snapshot: Snapshot = objects.get(input.snapshot).await?;
         for key in std::mem::replace(&mut snapshot.archive.litter, vec![input.snapshot]) {
-            shelf.discard(key).await;
+            objects.discard(key).await;
         }
-        snapshot.count_history(&shelf).await?;
+        snapshot.count_history(&objects).await?;
         let in_progress = snapshot.job.open.iter().filter(|fire| fire.is_in_progress());
         let mut run_ids: HashSet<_> = in_progress.map(|fire| fire.record.fire_id.clone()).collect();
         for command in &commands {
             if let Command::Follow(fire_id, _) = command {
-                snapshot.load_fire(&shelf, fire_id).await?;
+                snapshot.load_fire(&objects, fire_id).await?;
                 run_ids.insert(fire_id.clone());
             }
         }
@@ -80,7 +80,7 @@ impl JobActivities {
         let TickResult { job, replies, mut orders, mut news, wake } =
             tick(snapshot.job, definition, commands, runs, Timestamp::now());
         snapshot.job = job;
-        let dropped = snapshot.trim(&shelf).await?;
+        let dropped = snapshot.trim(&objects).await?;
         if !dropped.is_empty() {
             orders.push(Order::Forget(dropped));
         }
@@ -88,8 +88,8 @@ impl JobActivities {
         news.retain(|fire| {
             fire.record.status == FireStatus::Failed || definition.callback(fire.record.status).is_some()
         });
-        let news = if news.is_empty() { None } else { Some(shelf.put(&news).await?) };
-        Ok(Ticked { snapshot: shelf.put(&snapshot).await?, replies, orders, news, wake })
+        let news = if news.is_empty() { None } else { Some(objects.put(&news).await?) };
+        Ok(Ticked { snapshot: objects.put(&snapshot).await?, replies, orders, news, wake })
     }
 
     async fn read_run(&self, run_id: String) -> Result<Option<(String, FireRun)>> {
@@ -127,8 +127,8 @@ impl JobActivities {
 
     async fn call_back(&self, name: &str, news: Key) -> Result<()> {
         let job = self.job(name)?;
-        let shelf = self.fleet.job_objects(name);
-        let fires: Vec<Fire> = shelf.get(news).await?;
+        let objects = self.fleet.job_objects(name);
+        let fires: Vec<Fire> = objects.get(news).await?;
         // All is read first, so that a failed read cannot make a callback run twice.
         for record in try_join_all(fires.into_iter().map(|fire| self.fleet.whole_record(fire))).await? {
             let Some(callback) = job.callback(record.status) else {
@@ -140,7 +140,7 @@ impl JobActivities {
                 tracing::error!(job = name, %error, "a job's callback panicked");
             }
         }
-        shelf.discard(news).await;
+        objects.discard(news).await;
         Ok(())
     }
 }

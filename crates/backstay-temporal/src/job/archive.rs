@@ -4,7 +4,7 @@ use backstay::Result;
 use backstay::internal::job::FireState;
 use serde::{Deserialize, Serialize};
 
-use crate::objects::{Key, Shelf};
+use crate::objects::{Key, ObjectSet};
 
 /// How many fires a page has when it is written.
 pub(super) const PAGE: usize = 20;
@@ -57,22 +57,22 @@ impl Node {
 
 impl Archive {
     /// Adds a page of the newest fires.
-    pub(super) async fn push(&mut self, shelf: &Shelf, page: &[Fire]) -> Result<()> {
-        self.nodes.push(Node::Page(shelf.put(&page).await?));
-        self.build_indexes(shelf).await
+    pub(super) async fn push(&mut self, objects: &ObjectSet, page: &[Fire]) -> Result<()> {
+        self.nodes.push(Node::Page(objects.put(&page).await?));
+        self.build_indexes(objects).await
     }
 
     /// Takes out the oldest fires, up to `count` of them.
-    pub(super) async fn take_oldest(&mut self, shelf: &Shelf, count: usize) -> Result<Vec<Fire>> {
+    pub(super) async fn take_oldest(&mut self, objects: &ObjectSet, count: usize) -> Result<Vec<Fire>> {
         let mut taken = Vec::new();
         while taken.len() < count
             && let Some(&oldest) = self.nodes.first()
         {
             let Node::Page(key) = oldest else {
-                self.unpack(shelf, 0).await?;
+                self.unpack(objects, 0).await?;
                 continue;
             };
-            let page: Vec<Fire> = shelf.get(key).await?;
+            let page: Vec<Fire> = objects.get(key).await?;
             let start = self.expired;
             self.expired = page.len().min(start.saturating_add(count - taken.len()));
             let is_used_up = self.expired == page.len();
@@ -87,7 +87,7 @@ impl Archive {
     }
 
     /// Takes out the fire of this id. The search begins with the newest.
-    pub(super) async fn take(&mut self, shelf: &Shelf, fire_id: &str) -> Result<Option<Fire>> {
+    pub(super) async fn take(&mut self, objects: &ObjectSet, fire_id: &str) -> Result<Option<Fire>> {
         let mut unsearched = self.nodes.len();
         let mut found = None;
         while found.is_none()
@@ -95,34 +95,34 @@ impl Archive {
             && let Some(node) = self.nodes.get_mut(position)
         {
             let Node::Page(key) = node else {
-                unsearched = position + self.unpack(shelf, position).await?;
+                unsearched = position + self.unpack(objects, position).await?;
                 continue;
             };
-            let mut page: Vec<Fire> = shelf.get(*key).await?;
+            let mut page: Vec<Fire> = objects.get(*key).await?;
             let first_kept = if position == 0 { self.expired } else { 0 };
             let index = page.iter().rposition(|fire| fire.record.fire_id == fire_id);
             if let Some(index) = index.filter(|&index| index >= first_kept) {
                 found = Some(page.remove(index));
-                self.litter.push(std::mem::replace(key, shelf.put(&page).await?));
+                self.litter.push(std::mem::replace(key, objects.put(&page).await?));
             }
             unsearched = position;
         }
-        self.build_indexes(shelf).await?;
+        self.build_indexes(objects).await?;
         Ok(found)
     }
 
     /// The newest fires, newest first, up to `count` of them.
-    pub(super) async fn newest(&self, shelf: &Shelf, count: usize) -> Result<Vec<Fire>> {
+    pub(super) async fn newest(&self, objects: &ObjectSet, count: usize) -> Result<Vec<Fire>> {
         let mut unread = self.nodes.clone();
         let mut fires = Vec::new();
         while fires.len() < count
             && let Some(node) = unread.pop()
         {
             match node {
-                Node::Index { key, .. } => unread.extend(shelf.get::<Vec<Node>>(key).await?),
+                Node::Index { key, .. } => unread.extend(objects.get::<Vec<Node>>(key).await?),
                 Node::Page(key) => {
                     let first_kept = if unread.is_empty() { self.expired } else { 0 };
-                    fires.extend(shelf.get::<Vec<Fire>>(key).await?.into_iter().skip(first_kept).rev());
+                    fires.extend(objects.get::<Vec<Fire>>(key).await?.into_iter().skip(first_kept).rev());
                 }
             }
         }
@@ -131,9 +131,9 @@ impl Archive {
     }
 
     /// Puts an index's nodes in its place, and gives their number.
-    async fn unpack(&mut self, shelf: &Shelf, position: usize) -> Result<usize> {
+    async fn unpack(&mut self, objects: &ObjectSet, position: usize) -> Result<usize> {
         let Some(&Node::Index { key, .. }) = self.nodes.get(position) else { return Ok(1) };
-        let children: Vec<Node> = shelf.get(key).await?;
+        let children: Vec<Node> = objects.get(key).await?;
         let count = children.len();
         self.nodes.splice(position..=position, children);
         self.litter.push(key);
@@ -142,12 +142,12 @@ impl Archive {
 
     /// Replaces each full row of nodes of one level by an index. The oldest nodes are left out, because expiry would
     /// unpack their index at once.
-    async fn build_indexes(&mut self, shelf: &Shelf) -> Result<()> {
+    async fn build_indexes(&mut self, objects: &ObjectSet) -> Result<()> {
         let is_level = |row: &[Node]| row.is_sorted_by(|a, b| a.level() == b.level());
         while let Some((start, row)) = self.nodes.windows(INDEX).enumerate().skip(INDEX).find(|(_, row)| is_level(row))
         {
             let level = row.first().map_or(0, |node| node.level()).saturating_add(1);
-            let index = Node::Index { level, key: shelf.put(&row).await? };
+            let index = Node::Index { level, key: objects.put(&row).await? };
             self.nodes.splice(start..start + INDEX, [index]);
         }
         Ok(())
@@ -178,22 +178,22 @@ mod tests {
 
     #[tokio::test]
     async fn a_long_history_keeps_its_order_and_a_short_list() {
-        let shelf = Objects::new(object_store::memory::InMemory::new()).shelf("jobs", "job");
+        let objects = Objects::new(object_store::memory::InMemory::new()).of("jobs", "job");
         let mut archive = Archive::default();
         for page in 0..4500 {
-            archive.push(&shelf, &[fire(2 * page), fire(2 * page + 1)]).await.unwrap();
+            archive.push(&objects, &[fire(2 * page), fire(2 * page + 1)]).await.unwrap();
             assert!(archive.nodes.len() < 3 * INDEX);
         }
-        assert_eq!(numbers(archive.take_oldest(&shelf, 301).await.unwrap()), Vec::from_iter(0..301));
-        assert!(archive.take(&shelf, "300").await.unwrap().is_none(), "it has expired");
-        assert_eq!(archive.take(&shelf, "5000").await.unwrap().unwrap().number, 5000);
+        assert_eq!(numbers(archive.take_oldest(&objects, 301).await.unwrap()), Vec::from_iter(0..301));
+        assert!(archive.take(&objects, "300").await.unwrap().is_none(), "it has expired");
+        assert_eq!(archive.take(&objects, "5000").await.unwrap().unwrap().number, 5000);
         assert!(archive.nodes.len() < 4 * INDEX, "{}", archive.nodes.len());
 
         for key in std::mem::take(&mut archive.litter) {
-            shelf.discard(key).await;
+            objects.discard(key).await;
         }
         let kept = (301..9000).filter(|&number| number != 5000);
-        assert_eq!(numbers(archive.newest(&shelf, usize::MAX).await.unwrap()), Vec::from_iter(kept.clone().rev()));
-        assert_eq!(numbers(archive.take_oldest(&shelf, usize::MAX).await.unwrap()), Vec::from_iter(kept));
+        assert_eq!(numbers(archive.newest(&objects, usize::MAX).await.unwrap()), Vec::from_iter(kept.clone().rev()));
+        assert_eq!(numbers(archive.take_oldest(&objects, usize::MAX).await.unwrap()), Vec::from_iter(kept));
     }
 }

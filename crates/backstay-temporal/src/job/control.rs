@@ -15,7 +15,7 @@ use super::snapshot::Snapshot;
 use super::workflow::KIND;
 use crate::fault::{storage, temporal};
 use crate::fleet::{Fleet, Start};
-use crate::objects::{Key, Shelf};
+use crate::objects::{Key, ObjectSet};
 use crate::run::Report;
 
 /// A name that no job has is an `InvalidRequest` error that is not found. Reading needs no worker; pausing, resuming and triggering do.
@@ -60,13 +60,13 @@ impl Fleet {
     /// registers it afresh.
     pub async fn remove_job(&self, name: &str) -> Result<()> {
         let key = self.job_input(name).await?.snapshot;
-        let shelf = self.job_objects(name);
+        let objects = self.job_objects(name);
         self.job_handle(name).terminate(Default::default()).await.map_err(temporal)?;
         // Objects are deleted one by one, and not by their prefix, as a worker may be registering the name again.
-        let Some(mut snapshot) = shelf.find::<Snapshot>(key).await? else { return Ok(()) };
-        self.forget(snapshot.drop_oldest(&shelf, usize::MAX).await?).await?;
+        let Some(mut snapshot) = objects.find::<Snapshot>(key).await? else { return Ok(()) };
+        self.forget(snapshot.drop_oldest(&objects, usize::MAX).await?).await?;
         for key in snapshot.archive.litter.into_iter().chain([key]) {
-            shelf.discard(key).await;
+            objects.discard(key).await;
         }
         Ok(())
     }
@@ -74,11 +74,11 @@ impl Fleet {
     /// Starts the job's workflow, or gives the running one this schedule.
     pub(crate) async fn register(&self, job: &AgentJob) -> Result<()> {
         let name = &job.name;
-        let shelf = self.job_objects(name);
+        let objects = self.job_objects(name);
         let seed = uuid::Uuid::now_v7().as_u128() as u32;
         let mut state = JobState::new(name.clone(), job.schedule.clone(), Timestamp::now(), seed);
         state.agent = Some(job.agent.name().to_owned());
-        let snapshot = shelf.put(&Snapshot { job: state, archive: Archive::default() }).await?;
+        let snapshot = objects.put(&Snapshot { job: state, archive: Archive::default() }).await?;
         let input = &JobInput { name: name.clone(), takeover: self.takeover, snapshot };
         let start = Start {
             kind: KIND,
@@ -91,7 +91,7 @@ impl Fleet {
         if self.start_workflow(start).await? {
             return Ok(());
         }
-        shelf.discard(snapshot).await;
+        objects.discard(snapshot).await;
         let define = Command::Define(Box::new(job.schedule.clone()));
         self.job_handle(name).signal(JobWorkflow::tell, define, Default::default()).await.map_err(temporal)
     }
@@ -101,15 +101,15 @@ impl Fleet {
         format!("{}/job/{name}", self.queue)
     }
 
-    pub(super) fn job_objects(&self, name: &str) -> Shelf {
-        self.objects.shelf("jobs", name)
+    pub(super) fn job_objects(&self, name: &str) -> ObjectSet {
+        self.objects.of("jobs", name)
     }
 
     /// The fire's record, with its output.
     pub(super) async fn whole_record(&self, Fire { mut record, driver, .. }: Fire) -> Result<RunRecord> {
         if let (None, Some(key)) = (&record.output, driver.report) {
             // The bucket's own rules may have expired it.
-            let report = self.objects.shelf("runs", &record.fire_id).find::<Report>(key).await?;
+            let report = self.objects.of("runs", &record.fire_id).find::<Report>(key).await?;
             record.output = report.and_then(|report| report.output);
         }
         Ok(record)
@@ -123,12 +123,12 @@ impl Fleet {
 
     /// The job's latest snapshot, and up to `limit` of its fires.
     async fn read_job(&self, name: &str, limit: usize) -> Result<(Snapshot, Vec<Fire>)> {
-        let shelf = self.job_objects(name);
+        let objects = self.job_objects(name);
         let mut key = self.job_input(name).await?.snapshot;
         loop {
             let read = async {
-                let snapshot: Snapshot = shelf.get(key).await?;
-                let fires = snapshot.history(&shelf, limit).await?;
+                let snapshot: Snapshot = objects.get(key).await?;
+                let fires = snapshot.history(&objects, limit).await?;
                 Ok((snapshot, fires))
             };
             let error = match read.await {

@@ -5,7 +5,7 @@ use backstay::internal::job::JobState;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Fire, PAGE, RunKeys};
-use crate::objects::Shelf;
+use crate::objects::ObjectSet;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Snapshot {
@@ -17,9 +17,9 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// Brings a fire out of the archive, so that a tick can reopen it.
-    pub(super) async fn load_fire(&mut self, shelf: &Shelf, fire_id: &str) -> Result<()> {
+    pub(super) async fn load_fire(&mut self, objects: &ObjectSet, fire_id: &str) -> Result<()> {
         if self.job.loaded_fire(fire_id).is_none()
-            && let Some(fire) = self.archive.take(shelf, fire_id).await?
+            && let Some(fire) = self.archive.take(objects, fire_id).await?
         {
             self.job.past.insert(0, fire);
         }
@@ -27,29 +27,29 @@ impl Snapshot {
     }
 
     /// Counts the history if the snapshot has no count, as one that an earlier release wrote does not.
-    pub(super) async fn count_history(&mut self, shelf: &Shelf) -> Result<()> {
+    pub(super) async fn count_history(&mut self, objects: &ObjectSet) -> Result<()> {
         if self.job.history_len == 0 {
-            let archived = self.archive.newest(shelf, usize::MAX).await?.len();
+            let archived = self.archive.newest(objects, usize::MAX).await?.len();
             self.job.history_len = (archived + self.job.past.len()) as u64;
         }
         Ok(())
     }
 
     /// Drops the records that are past the limit, and archives the older of the rest. Gives the ids of the dropped runs.
-    pub(super) async fn trim(&mut self, shelf: &Shelf) -> Result<Vec<String>> {
+    pub(super) async fn trim(&mut self, objects: &ObjectSet) -> Result<Vec<String>> {
         let excess = usize::try_from(self.job.trim_history()).unwrap_or(usize::MAX);
-        let run_ids = self.drop_oldest(shelf, excess).await?;
+        let run_ids = self.drop_oldest(objects, excess).await?;
         // One page's worth stays, so that the latest records are read with the snapshot alone.
         while self.job.past.len() >= 2 * PAGE {
             let page: Vec<_> = self.job.past.drain(..PAGE).collect();
-            self.archive.push(shelf, &page).await?;
+            self.archive.push(objects, &page).await?;
         }
         Ok(run_ids)
     }
 
     /// Drops up to `count` closed fires, oldest first. Gives the ids of their runs.
-    pub(super) async fn drop_oldest(&mut self, shelf: &Shelf, count: usize) -> Result<Vec<String>> {
-        let mut dropped = self.archive.take_oldest(shelf, count).await?;
+    pub(super) async fn drop_oldest(&mut self, objects: &ObjectSet, count: usize) -> Result<Vec<String>> {
+        let mut dropped = self.archive.take_oldest(objects, count).await?;
         let from_past = self.job.past.len().min(count - dropped.len());
         dropped.extend(self.job.past.drain(..from_past));
         let started = dropped.into_iter().filter(|fire| fire.record.fired_at.is_some());
@@ -57,10 +57,10 @@ impl Snapshot {
     }
 
     /// The latest fires, newest first, of the open ones and those that were closed last.
-    pub(super) async fn history(&self, shelf: &Shelf, limit: usize) -> Result<Vec<Fire>> {
+    pub(super) async fn history(&self, objects: &ObjectSet, limit: usize) -> Result<Vec<Fire>> {
         let kept = self.job.history_limit as usize;
         let mut fires: Vec<_> = self.job.past.iter().rev().take(kept).cloned().collect();
-        fires.extend(self.archive.newest(shelf, limit.min(kept).saturating_sub(fires.len())).await?);
+        fires.extend(self.archive.newest(objects, limit.min(kept).saturating_sub(fires.len())).await?);
         fires.extend_from_slice(&self.job.open);
         fires.sort_by_key(|fire| std::cmp::Reverse(fire.number));
         fires.truncate(limit);
@@ -81,8 +81,8 @@ mod tests {
     async fn a_snapshot_of_the_first_release_is_read_whole() {
         let written = include_str!("../../tests/replay/job-snapshot.json");
         let mut snapshot: Snapshot = serde_json::from_str(written).unwrap();
-        let shelf = Objects::new(object_store::memory::InMemory::new()).shelf("jobs", "refunds");
-        snapshot.count_history(&shelf).await.unwrap();
+        let objects = Objects::new(object_store::memory::InMemory::new()).of("jobs", "refunds");
+        snapshot.count_history(&objects).await.unwrap();
         let statuses: Vec<_> = snapshot.job.open.iter().map(|fire| fire.record.status).collect();
         assert_eq!((statuses, snapshot.job.history_len), (vec![Waiting, Pending], 1));
         assert_keeps(&serde_json::to_value(&snapshot).unwrap(), &serde_json::from_str(written).unwrap());

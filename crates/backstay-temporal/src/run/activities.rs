@@ -17,10 +17,10 @@ use tracing::Instrument;
 use super::cache::Logs;
 use super::journal::Commit;
 use super::protocol::{Done, Opened, Performed, Report, Rested, Task, Work};
-use super::request::Question;
+use super::request::RunInput;
 use crate::fault::{configuration, storage};
-use crate::objects::{Key, Objects, Shelf};
-use crate::pulse::Pulse;
+use crate::heartbeat::Heartbeat;
+use crate::objects::{Key, ObjectSet, Objects};
 
 /// While a deploy adds an agent, another worker may have it. This many tries take about 8 s.
 const TRIES_FOR_AN_AGENT: u32 = 6;
@@ -31,16 +31,16 @@ pub(crate) struct RunActivities {
     agents: HashMap<String, Agent>,
     objects: Objects,
     logs: Logs,
-    halt: CancellationToken,
+    abort: CancellationToken,
 }
 
 #[activities]
 impl RunActivities {
     #[activity(name = "backstay.perform")]
     pub(crate) async fn perform(self: Arc<Self>, ctx: ActivityContext, task: Task) -> Result<Performed, ActivityError> {
-        let pulse = Pulse::new(&ctx, &self.halt);
+        let heartbeat = Heartbeat::new(&ctx, &self.abort);
         let tries = ctx.info().attempt.saturating_add(task.declined);
-        match pulse.during(Box::pin(self.step(&task, tries, &pulse)).instrument(span(&task))).await? {
+        match heartbeat.during(Box::pin(self.step(&task, tries, &heartbeat)).instrument(span(&task))).await? {
             Ok(Some(done)) => Ok(Performed::Done(done)),
             Ok(None) => Err(ActivityError::cancelled()),
             Err(error) => {
@@ -52,7 +52,7 @@ impl RunActivities {
 
     #[activity(name = "backstay.rest")]
     pub(crate) async fn rest(self: Arc<Self>, ctx: ActivityContext, task: Task) -> Result<Rested, ActivityError> {
-        Ok(Pulse::new(&ctx, &self.halt).during(Box::pin(self.report(&task))).await??)
+        Ok(Heartbeat::new(&ctx, &self.abort).during(Box::pin(self.report(&task))).await??)
     }
 }
 
@@ -61,24 +61,24 @@ impl RunActivities {
         agents: HashMap<String, Agent>,
         objects: Objects,
         cached_runs: usize,
-        halt: CancellationToken,
+        abort: CancellationToken,
     ) -> Self {
-        Self { agents, objects, logs: Logs::new(cached_runs), halt }
+        Self { agents, objects, logs: Logs::new(cached_runs), abort }
     }
 
     /// An error means that no tool was started. `None` means that the work was cut off, with nothing to record.
-    async fn step(&self, task: &Task, tries: u32, pulse: &Pulse<'_>) -> Result<Option<Done>> {
-        let token = &pulse.token;
-        let (shelf, cached) = (self.objects.shelf("runs", &task.run.id), self.logs.of(&task.run.id));
-        let log = cached.at(&task.position, &shelf).await?;
-        let question = if let Work::Start(key) = task.work { Some(shelf.get::<Question>(key).await?) } else { None };
-        let (executor, mut records) = match self.executor(task, &log, question.as_ref(), token).await {
+    async fn step(&self, task: &Task, tries: u32, heartbeat: &Heartbeat<'_>) -> Result<Option<Done>> {
+        let token = &heartbeat.token;
+        let (objects, cached) = (self.objects.of("runs", &task.run.id), self.logs.of(&task.run.id));
+        let log = cached.at(&task.position, &objects).await?;
+        let input = if let Work::Start(key) = task.work { Some(objects.get::<RunInput>(key).await?) } else { None };
+        let (executor, mut records) = match self.executor(task, &log, input.as_ref(), token).await {
             Ok((executor, looked_up)) => {
                 let goes_on = matches!(task.work, Work::Resume | Work::Reopen) && looked_up.is_ok();
-                if goes_on && task.position.seal_decisions(&shelf, &log, &executor).await? {
+                if goes_on && task.position.seal_decisions(&objects, &log, &executor).await? {
                     self.logs.forget(&task.run.id);
                 }
-                let records = act(&executor, looked_up, task.work, &log, question.as_ref(), pulse).await;
+                let records = act(&executor, looked_up, task.work, &log, input.as_ref(), heartbeat).await;
                 (Some(executor), records)
             }
             Err(error) if !self.agents.contains_key(&task.run.agent) && tries < TRIES_FOR_AN_AGENT => {
@@ -95,7 +95,7 @@ impl RunActivities {
             records.truncate(1);
         }
         let commit = Commit { after: task.position.clone(), records };
-        let Some(key) = keep(&shelf, &commit, token).await else { return Ok(None) };
+        let Some(key) = keep(&objects, &commit, token).await else { return Ok(None) };
         let entries = commit.records.iter().map(|record| record.entry.clone()).collect();
         let mut done = Done { commit: key, entries, overdue: None, opened: None };
         if let Some(executor) = executor {
@@ -103,7 +103,7 @@ impl RunActivities {
             done.overdue = Some(executor.deadline()).filter(|it| it.remaining().is_zero()).map(|it| it.bound());
             if matches!(task.work, Work::Start(_) | Work::Reopen) {
                 let opened = RunLog::replay(Vec::new(), log.records().iter().chain(&commit.records).cloned());
-                let report = shelf.put(&Report::of(&task.run, &opened)).await?;
+                let report = objects.put(&Report::of(&task.run, &opened)).await?;
                 done.opened = Some(Opened { report, dependency_wait: executor.bound(Bound::DependencyWait).value });
             }
         }
@@ -112,9 +112,9 @@ impl RunActivities {
     }
 
     async fn report(&self, task: &Task) -> Result<Rested> {
-        let shelf = self.objects.shelf("runs", &task.run.id);
-        let log = self.logs.of(&task.run.id).at(&task.position, &shelf).await?;
-        let report = shelf.put(&Report::of(&task.run, &log)).await?;
+        let objects = self.objects.of("runs", &task.run.id);
+        let log = self.logs.of(&task.run.id).at(&task.position, &objects).await?;
+        let report = objects.put(&Report::of(&task.run, &log)).await?;
         // The hooks need no secret, and a token that has fired skips looking them up.
         let executor = self.executor(task, &log, None, &fired()).await;
         if let (Ok((executor, _)), Some(outcome)) = (executor, log.outcome(&task.run.id)) {
@@ -128,14 +128,14 @@ impl RunActivities {
         &self,
         task: &Task,
         log: &RunLog,
-        question: Option<&Question>,
+        input: Option<&RunInput>,
         token: &CancellationToken,
     ) -> Result<(Executor, Result<()>)> {
         let name = &task.run.agent;
         let agent =
             self.agents.get(name).ok_or_else(|| configuration(format!("the workers have no agent `{name}`")))?;
-        let run = match question {
-            Some(question) => question.run(agent),
+        let run = match input {
+            Some(input) => input.run(agent),
             None if task.work == Work::Reopen => agent.resume(&task.run.id),
             None => agent.start(Vec::<Message>::new()),
         };
@@ -154,11 +154,11 @@ async fn act(
     looked_up: Result<()>,
     work: Work,
     log: &RunLog,
-    question: Option<&Question>,
-    pulse: &Pulse<'_>,
+    input: Option<&RunInput>,
+    heartbeat: &Heartbeat<'_>,
 ) -> Vec<Record> {
     if let Work::Start(_) | Work::Reopen | Work::Resume = work {
-        return executor.opening(log, question.map(|question| &question.input), looked_up);
+        return executor.opening(log, input.map(|input| &input.input), looked_up);
     }
     let failure = looked_up.err().map(|error| executor.failed(log, error));
     let record = match (work, failure) {
@@ -173,10 +173,10 @@ async fn act(
         (Work::CheckApproval(call), ..) => executor.check_approval(log, call),
         (Work::Answer(call, why), ..) => executor.answer(log, call, why),
         (Work::GiveUp(call), ..) => executor.lost_tool(log, call, storage("each worker that ran it was lost")),
-        (Work::CallModel, ..) if pulse.count_try() > MOST_MODEL_CALLS => executor
+        (Work::CallModel, ..) if heartbeat.count_try() > MOST_MODEL_CALLS => executor
             .failed(log, storage(format!("{MOST_MODEL_CALLS} workers in a row were lost during the model call"))),
         (Work::CallModel, ..) => executor.call_model(log).await,
-        (Work::CallTool(call), ..) => match executor.start_tool(log, call, &pulse.token) {
+        (Work::CallTool(call), ..) => match executor.start_tool(log, call, &heartbeat.token) {
             Ok(tool) => {
                 executor.announce_next(log, &executor.record(Entry::ToolStarted(call)));
                 tool.await
@@ -189,9 +189,9 @@ async fn act(
 }
 
 /// A reply or a result is in hand, so this goes on trying for as long as the workflow wants it.
-async fn keep(shelf: &Shelf, commit: &Commit, token: &CancellationToken) -> Option<Key> {
+async fn keep(objects: &ObjectSet, commit: &Commit, token: &CancellationToken) -> Option<Key> {
     loop {
-        match shelf.put(commit).await {
+        match objects.put(commit).await {
             Ok(key) => return Some(key),
             Err(error) => tracing::warn!(%error, "a run's record is held up until it can be written"),
         }

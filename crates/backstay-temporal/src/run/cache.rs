@@ -7,7 +7,7 @@ use backstay::Result;
 use backstay::internal::run::{Record, RunLog};
 
 use super::journal::{self, Line, Position};
-use crate::objects::{Key, Shelf};
+use crate::objects::{Key, ObjectSet};
 
 /// Keeps the logs of the runs that were used last.
 pub(super) struct Logs {
@@ -64,24 +64,24 @@ impl CachedLog {
     }
 
     /// Exactly the log at `position`, whatever the cache holds: tasks come out of order, and a workflow can be reset.
-    pub(super) async fn at(&self, position: &Position, shelf: &Shelf) -> Result<Arc<RunLog>> {
+    pub(super) async fn at(&self, position: &Position, objects: &ObjectSet) -> Result<Arc<RunLog>> {
         let mut accepted = self.accepted.lock().await;
         let shared = accepted.lines.len().min(position.len());
         // A commit's key is unique, so the last one in common vouches for all before it.
         let last_commit = accepted.lines.iter().take(shared).rposition(|(line, _)| matches!(line, Line::Commit(_)));
         let from = last_commit.unwrap_or(0);
-        let mut lines = position.lines(shelf, from).await?;
+        let mut lines = position.lines(objects, from).await?;
         let cached = accepted.lines.iter().take(shared).skip(from).map(|(line, _)| line);
         if cached.eq(lines.iter().take(shared - from)) {
             lines.drain(..shared - from);
         } else {
-            (*accepted, lines) = (Accepted::default(), position.lines(shelf, 0).await?);
+            (*accepted, lines) = (Accepted::default(), position.lines(objects, 0).await?);
         }
         if position.len() < accepted.lines.len() {
             let end = accepted.lines.iter().take(shared).next_back().map_or(0, |&(_, end)| end);
             return Ok(Arc::new(RunLog::replay(Vec::new(), accepted.log.records().iter().take(end).cloned())));
         }
-        let new = journal::read(shelf, lines.clone(), |key| lock(&self.written).remove(&key)).await?;
+        let new = journal::read(objects, lines.clone(), |key| lock(&self.written).remove(&key)).await?;
         for (line, records) in lines.into_iter().zip(new) {
             journal::append(Arc::make_mut(&mut accepted.log), records);
             let end = accepted.log.records().len();
@@ -105,13 +105,13 @@ mod tests {
     use super::*;
     use crate::Objects;
 
-    fn shelf() -> Shelf {
-        Objects::new(InMemory::new()).shelf("runs", "a")
+    fn objects() -> ObjectSet {
+        Objects::new(InMemory::new()).of("runs", "a")
     }
 
-    async fn commit(shelf: &Shelf, after: &Position, number: usize) -> Key {
+    async fn commit(objects: &ObjectSet, after: &Position, number: usize) -> Key {
         let records = vec![Record::new(Entry::Trimmed(number), Timestamp::UNIX_EPOCH, 0)];
-        shelf.put(&Commit { after: after.clone(), records }).await.unwrap()
+        objects.put(&Commit { after: after.clone(), records }).await.unwrap()
     }
 
     fn numbers(log: &RunLog) -> Vec<usize> {
@@ -120,42 +120,43 @@ mod tests {
 
     #[tokio::test]
     async fn commits_of_parallel_and_lost_writers_read_back_in_the_accepted_order() {
-        let (shelf, cache, mut position, mut positions) = (shelf(), CachedLog::default(), Position::default(), vec![]);
+        let (objects, cache, mut position, mut positions) =
+            (objects(), CachedLog::default(), Position::default(), vec![]);
         for step in 0..40 {
             let seen = position.clone();
-            commit(&shelf, &seen, 999).await;
+            commit(&objects, &seen, 999).await;
             for call in 0..5 {
-                position.accept(commit(&shelf, &seen, step * 5 + call).await, seen.len());
+                position.accept(commit(&objects, &seen, step * 5 + call).await, seen.len());
                 positions.push(position.clone());
             }
             assert!(serde_json::to_string(&position).unwrap().len() < 1200);
         }
-        assert_eq!(numbers(&position.load(&shelf).await.unwrap()), Vec::from_iter(0..200));
+        assert_eq!(numbers(&position.load(&objects).await.unwrap()), Vec::from_iter(0..200));
         for at in [3, 70, 69, 199, 0, 120] {
-            assert_eq!(numbers(&cache.at(&positions[at], &shelf).await.unwrap()), Vec::from_iter(0..=at));
+            assert_eq!(numbers(&cache.at(&positions[at], &objects).await.unwrap()), Vec::from_iter(0..=at));
         }
     }
 
     #[tokio::test]
     async fn a_step_reads_only_what_is_new() {
-        let (shelf, cache, mut position) = (shelf(), CachedLog::default(), Position::default());
+        let (objects, cache, mut position) = (objects(), CachedLog::default(), Position::default());
         for step in 0..100 {
-            let key = commit(&shelf, &position, step).await;
+            let key = commit(&objects, &position, step).await;
             position.accept(key, position.len());
-            assert_eq!(numbers(&cache.at(&position, &shelf).await.unwrap()), Vec::from_iter(0..=step));
-            shelf.discard(key).await;
+            assert_eq!(numbers(&cache.at(&position, &objects).await.unwrap()), Vec::from_iter(0..=step));
+            objects.discard(key).await;
         }
     }
 
     #[tokio::test]
     async fn another_history_of_the_same_id_is_not_served_from_the_cache() {
-        let (shelf, cache, mut trunk) = (shelf(), CachedLog::default(), Position::default());
-        trunk.accept(commit(&shelf, &trunk, 0).await, 0);
+        let (objects, cache, mut trunk) = (objects(), CachedLog::default(), Position::default());
+        trunk.accept(commit(&objects, &trunk, 0).await, 0);
         for branch in [1, 2] {
             let mut position = trunk.clone();
-            position.accept(commit(&shelf, &trunk, branch).await, 1);
+            position.accept(commit(&objects, &trunk, branch).await, 1);
             position.push(Line::ToolStarted(0, Timestamp::UNIX_EPOCH));
-            assert_eq!(numbers(&cache.at(&position, &shelf).await.unwrap()), [0, branch]);
+            assert_eq!(numbers(&cache.at(&position, &objects).await.unwrap()), [0, branch]);
         }
     }
 }

@@ -14,7 +14,7 @@ use temporalio_common::protos::temporal::api::enums::v1::WorkflowIdReusePolicy;
 use tokio::time::{Instant, sleep};
 
 use super::journal::{Commit, Position};
-use super::protocol::{Decided, Fire, Identity, Standing, State, Work};
+use super::protocol::{Decided, Fire, Identity, RunMemo, State, Work};
 use super::query::stopped_from_outside;
 use super::workflow::KIND;
 use super::{RunRequest, RunWorkflow};
@@ -35,8 +35,8 @@ impl Fleet {
         if self.launch(request, None).await? {
             return Ok(());
         }
-        let Standing { run, digest, .. } = self.execution(&request.id).await?.memo;
-        match run.agent == request.agent && digest == request.question()?.digest() {
+        let RunMemo { run, digest, .. } = self.execution(&request.id).await?.memo;
+        match run.agent == request.agent && digest == request.input()?.digest() {
             true => Ok(()),
             false => {
                 Err(Error::conflict(format!("the run `{}` exists, with another agent, input or context", request.id)))
@@ -54,7 +54,7 @@ impl Fleet {
         if rested.is_cut_off() {
             return Err(stopped_from_outside());
         }
-        let log = rested.memo.position.load(&self.objects.shelf("runs", run_id)).await?;
+        let log = rested.memo.position.load(&self.objects.of("runs", run_id)).await?;
         log.outcome(run_id).unwrap_or_else(|| Err(storage("the run's log does not agree with its workflow")))
     }
 
@@ -76,17 +76,17 @@ impl Fleet {
     /// The secrets of the agents of this fleet's workers are removed from the decision before it is written.
     pub async fn decide(&self, run_id: &str, call_id: &str, decision: Decision, by: &str) -> Result<()> {
         let too_late = || Error::conflict(format!("no call `{call_id}` is waiting: it may have been decided already"));
-        let (shelf, execution) = (self.objects.shelf("runs", run_id), self.execution(run_id).await?);
+        let (objects, execution) = (self.objects.of("runs", run_id), self.execution(run_id).await?);
         let agent = execution.memo.run.agent.clone();
         let position = if execution.is_open() { self.live(run_id).await? } else { execution.memo }.position;
-        let log = position.load(&shelf).await?;
+        let log = position.load(&objects).await?;
         let mut redactor = Redactor::default();
         if decision.has_text() {
             redactor = self.secrets.redactor(&agent, log.context()).await;
         }
         let record = log.redacted_decision(call_id, decision, by, Timestamp::now(), &redactor)?;
         let Entry::Decided(call, verdict) = record.entry else { return Err(too_late()) };
-        let commit = shelf.put(&Commit { after: position, records: vec![record] }).await?;
+        let commit = objects.put(&Commit { after: position, records: vec![record] }).await?;
         let decided = Decided { commit, wait: log.machine().suspended_until(), call, verdict };
         let options = WorkflowExecuteUpdateOptions::builder().update_id(commit.to_string()).build();
         match self.answered(self.handle(run_id).execute_update(RunWorkflow::decide, decided, options)).await? {
@@ -115,15 +115,15 @@ impl Fleet {
 
     /// Returns false if the id is taken.
     pub(crate) async fn launch(&self, request: &RunRequest, fire: Option<Fire>) -> Result<bool> {
-        let question = request.question()?;
-        let standing = Standing {
+        let input = request.input()?;
+        let memo = RunMemo {
             run: Identity {
                 id: request.id.clone(),
                 agent: request.agent.clone(),
                 overrides: request.overrides.clone(),
             },
-            question: self.objects.shelf("runs", &request.id).put(question).await?,
-            digest: question.digest(),
+            input: self.objects.of("runs", &request.id).put(input).await?,
+            digest: input.digest(),
             takeover: self.takeover,
             position: Position::default(),
             status: StoredStatus::Running,
@@ -131,22 +131,22 @@ impl Fleet {
             fire,
         };
         let open = |reuse| {
-            let opening = Work::Start(standing.question);
-            self.open(standing.clone(), Machine::default(), opening, reuse, Key::new().to_string())
+            let opening = Work::Start(memo.input);
+            self.open(memo.clone(), Machine::default(), opening, reuse, Key::new().to_string())
         };
         if open(WorkflowIdReusePolicy::RejectDuplicate).await? {
             return Ok(true);
         }
         // A job that was removed and registered again may have the same slot again.
-        let is_free = standing.fire.is_some() && self.find_run(&request.id).await?.is_none();
+        let is_free = memo.fire.is_some() && self.find_run(&request.id).await?.is_none();
         Ok(is_free && open(WorkflowIdReusePolicy::AllowDuplicate).await?)
     }
 
     /// Deletes the objects of the runs of these fires, but for any that is in progress.
     pub(crate) async fn forget(&self, fire_ids: Vec<String>) -> Result<()> {
         let forget = |id: String| async move {
-            if self.describe::<Standing>(self.workflow_id(&id)).await?.is_none_or(|run| !run.is_open()) {
-                self.objects.shelf("runs", &id).clear().await;
+            if self.describe::<RunMemo>(self.workflow_id(&id)).await?.is_none_or(|run| !run.is_open()) {
+                self.objects.of("runs", &id).clear().await;
             }
             Ok(())
         };
@@ -154,27 +154,27 @@ impl Fleet {
     }
 
     /// Continues a failed run in a new execution of its workflow, and leaves any other as it is.
-    pub(crate) async fn reopen(&self, failed: Execution<Standing>, fire: Option<Fire>) -> Result<()> {
+    pub(crate) async fn reopen(&self, failed: Execution<RunMemo>, fire: Option<Fire>) -> Result<()> {
         if !matches!(failed.memo.status, StoredStatus::Failed | StoredStatus::Cancelled) {
             return Ok(());
         }
-        let mut standing = Standing { status: StoredStatus::Running, fire, ..failed.memo };
-        let log = standing.position.load(&self.objects.shelf("runs", &standing.run.id)).await?;
+        let mut memo = RunMemo { status: StoredStatus::Running, fire, ..failed.memo };
+        let log = memo.position.load(&self.objects.of("runs", &memo.run.id)).await?;
         let (machine, opening) = match log.records().first().map(|first| &first.entry) {
             Some(Entry::Started { .. }) => (log.machine().clone(), Work::Reopen),
             // No worker could begin it.
             _ => {
-                standing.position = Position::default();
-                (Machine::default(), Work::Start(standing.question))
+                memo.position = Position::default();
+                (Machine::default(), Work::Start(memo.input))
             }
         };
         // All who reopen the same failure make the same request, so its calls are tried again only once.
         let request_id = failed.id;
-        self.open(standing, machine, opening, WorkflowIdReusePolicy::AllowDuplicate, request_id).await.map(drop)
+        self.open(memo, machine, opening, WorkflowIdReusePolicy::AllowDuplicate, request_id).await.map(drop)
     }
 
     /// A finished run's workflow closes a moment after it says so.
-    pub(crate) async fn closed(&self, mut execution: Execution<Standing>) -> Result<Execution<Standing>> {
+    pub(crate) async fn closed(&self, mut execution: Execution<RunMemo>) -> Result<Execution<RunMemo>> {
         let wait = async {
             while execution.is_open() && execution.memo.status.is_finished() {
                 sleep(Duration::from_millis(50)).await;
@@ -187,19 +187,19 @@ impl Fleet {
 
     async fn open(
         &self,
-        standing: Standing,
+        memo: RunMemo,
         machine: Machine,
         opening: Work,
         reuse: WorkflowIdReusePolicy,
         request_id: String,
     ) -> Result<bool> {
-        let workflow_id = self.workflow_id(&standing.run.id);
-        let input = &State { standing, machine, opening: Some(opening), dependency_wait: Duration::ZERO };
-        self.start_workflow(Start { kind: KIND, workflow_id, input, memo: &input.standing, reuse, request_id }).await
+        let workflow_id = self.workflow_id(&memo.run.id);
+        let input = &State { memo, machine, opening: Some(opening), dependency_wait: Duration::ZERO };
+        self.start_workflow(Start { kind: KIND, workflow_id, input, memo: &input.memo, reuse, request_id }).await
     }
 
     /// The server tells at once of a workflow that closes. One that waits for a person has to be looked at.
-    async fn rested(&self, run_id: &str) -> Result<Execution<Standing>> {
+    async fn rested(&self, run_id: &str) -> Result<Execution<RunMemo>> {
         let handle = self.handle(run_id);
         let closed = async {
             if handle.get_result(Default::default()).await.is_err_and(|error| !error.is_workflow_outcome()) {
@@ -237,11 +237,11 @@ impl Fleet {
     }
 
     /// Where the run stands at this moment, which only a worker can say.
-    pub(super) async fn live(&self, run_id: &str) -> Result<Standing> {
+    pub(super) async fn live(&self, run_id: &str) -> Result<RunMemo> {
         let ask = async {
             loop {
-                match self.handle(run_id).query(RunWorkflow::standing, (), Default::default()).await {
-                    Ok(standing) => return standing,
+                match self.handle(run_id).query(RunWorkflow::memo, (), Default::default()).await {
+                    Ok(memo) => return memo,
                     Err(error) => tracing::debug!(%error, "no worker has answered for the run"),
                 }
                 sleep(Duration::from_millis(250)).await;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::fault::storage;
-use crate::objects::{Key, Shelf};
+use crate::objects::{Key, ObjectSet};
 
 /// Weighs the size of an activity's input against the reads in a row that a cold worker needs.
 const LONGEST_TAIL: usize = 16;
@@ -58,12 +58,12 @@ impl Position {
     }
 
     /// The lines from number `from` on.
-    pub(super) async fn lines(&self, shelf: &Shelf, from: usize) -> Result<Vec<Line>> {
+    pub(super) async fn lines(&self, objects: &ObjectSet, from: usize) -> Result<Vec<Line>> {
         let (mut at, mut backwards) = (self.clone(), Vec::new());
         loop {
             backwards.extend(at.tail.iter().skip(from.saturating_sub(at.before)).rev());
             let Some(base) = at.base.filter(|_| from < at.before) else { break };
-            let earlier = shelf.get::<Commit>(base).await?.after;
+            let earlier = objects.get::<Commit>(base).await?.after;
             if earlier.len() != at.before || earlier.before >= at.before {
                 return Err(storage(format!("the object {base} is not the part of the run's log that it should be")));
             }
@@ -74,24 +74,24 @@ impl Position {
     }
 
     /// Takes out of the objects any secret that a person typed into a decision, and says whether there was one.
-    pub(super) async fn seal_decisions(&self, shelf: &Shelf, log: &RunLog, executor: &Executor) -> Result<bool> {
+    pub(super) async fn seal_decisions(&self, objects: &ObjectSet, log: &RunLog, executor: &Executor) -> Result<bool> {
         if log.records().iter().all(|record| executor.sealed(record).is_none()) {
             return Ok(false);
         }
-        for line in self.lines(shelf, 0).await? {
+        for line in self.lines(objects, 0).await? {
             let Line::Commit(key) = line else { continue };
-            let Commit { after, records } = shelf.get(key).await?;
+            let Commit { after, records } = objects.get(key).await?;
             // A decision is committed alone.
             if let Some(sealed) = records.first().and_then(|record| executor.sealed(record)) {
-                shelf.overwrite(key, &Commit { after, records: vec![sealed] }).await?;
+                objects.overwrite(key, &Commit { after, records: vec![sealed] }).await?;
             }
         }
         Ok(true)
     }
 
-    pub(super) async fn load(&self, shelf: &Shelf) -> Result<RunLog> {
+    pub(super) async fn load(&self, objects: &ObjectSet) -> Result<RunLog> {
         let mut log = RunLog::default();
-        for records in read(shelf, self.lines(shelf, 0).await?, |_| None).await? {
+        for records in read(objects, self.lines(objects, 0).await?, |_| None).await? {
             append(&mut log, records);
         }
         Ok(log)
@@ -100,7 +100,7 @@ impl Position {
 
 /// The records of each line. `known` gives those of commits that need not be read.
 pub(super) async fn read(
-    shelf: &Shelf,
+    objects: &ObjectSet,
     lines: Vec<Line>,
     mut known: impl FnMut(Key) -> Option<Vec<Record>>,
 ) -> Result<Vec<Vec<Record>>> {
@@ -112,7 +112,7 @@ pub(super) async fn read(
         async move {
             match ready {
                 Ok(records) => Ok(records),
-                Err(key) => Ok(shelf.get::<Commit>(key).await?.records),
+                Err(key) => Ok(objects.get::<Commit>(key).await?.records),
             }
         }
     });

@@ -17,11 +17,13 @@ use super::journal::Position;
 use super::request::Overrides;
 use crate::objects::Key;
 
-/// Where a run stands. The workflow's memo has it as of the run's last start or rest.
+/// What clients need to know of a run. The workflow publishes it as its memo when the run starts, waits or ends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct RunMemo {
     pub(super) run: Identity,
-    pub(super) question: Key,
+    /// The object that holds the run's input.
+    #[serde(rename = "question")]
+    pub(super) input: Key,
     pub(super) digest: Digest,
     pub(super) takeover: Duration,
     pub(super) position: Position,
@@ -51,9 +53,10 @@ pub(crate) struct Fire {
 /// The input of the workflow, and all that it holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct State {
-    pub(super) standing: Standing,
+    #[serde(rename = "standing")]
+    pub(super) memo: RunMemo,
     pub(super) machine: Machine,
-    /// What comes before the machine has its say.
+    /// The work that starts or reopens the run, before the machine is asked for an action.
     pub(super) opening: Option<Work>,
     pub(super) dependency_wait: Duration,
 }

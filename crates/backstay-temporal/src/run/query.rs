@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, future::ready};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
-use super::protocol::{Report, Standing};
+use super::protocol::{Report, RunMemo};
 use super::workflow::KIND;
 use crate::fleet::{Execution, Fleet};
 
@@ -22,7 +22,7 @@ impl Fleet {
     /// run's steps and usage as of its last start or wait.
     pub async fn runs(&self, filter: RunFilter) -> Result<Vec<RunSummary>> {
         let mut before = filter.before.as_deref();
-        let mut is_wanted = |execution: &Execution<Standing>| {
+        let mut is_wanted = |execution: &Execution<RunMemo>| {
             let run = &execution.memo.run;
             let is_past_page = before.is_none();
             before.take_if(|id| *id == run.id);
@@ -45,7 +45,7 @@ impl Fleet {
         };
         let is_attended = live.is_some();
         execution.memo = live.unwrap_or(execution.memo);
-        let log = execution.memo.position.load(&self.objects.shelf("runs", run_id)).await?;
+        let log = execution.memo.position.load(&self.objects.of("runs", run_id)).await?;
         let mut summary = summary_of(run_id, &execution.memo.run.agent, &log, Timestamp::now());
         if execution.is_cut_off() {
             (summary.status, summary.error) = (StoredStatus::Failed, Some(stopped_from_outside()));
@@ -54,27 +54,27 @@ impl Fleet {
         Ok(Some(stored_run(summary, log)))
     }
 
-    pub(crate) async fn execution(&self, run_id: &str) -> Result<Execution<Standing>> {
+    pub(crate) async fn execution(&self, run_id: &str) -> Result<Execution<RunMemo>> {
         self.find_run(run_id).await?.ok_or_else(|| no_such_run(run_id))
     }
 
-    pub(crate) async fn find_run(&self, run_id: &str) -> Result<Option<Execution<Standing>>> {
+    pub(crate) async fn find_run(&self, run_id: &str) -> Result<Option<Execution<RunMemo>>> {
         let Some(execution) = self.describe(self.workflow_id(run_id)).await? else { return Ok(None) };
         Ok((!self.is_forgotten(&execution).await?).then_some(execution))
     }
 
     /// A fire's run is deleted with its record, though Temporal may keep its workflow for longer.
-    async fn is_forgotten(&self, execution: &Execution<Standing>) -> Result<bool> {
-        let Standing { run, question, report, fire, .. } = &execution.memo;
-        let (shelf, key) = (self.objects.shelf("runs", &run.id), report.unwrap_or(*question));
-        Ok(fire.is_some() && !execution.is_open() && shelf.find::<IgnoredAny>(key).await?.is_none())
+    async fn is_forgotten(&self, execution: &Execution<RunMemo>) -> Result<bool> {
+        let RunMemo { run, input, report, fire, .. } = &execution.memo;
+        let (objects, key) = (self.objects.of("runs", &run.id), report.unwrap_or(*input));
+        Ok(fire.is_some() && !execution.is_open() && objects.find::<IgnoredAny>(key).await?.is_none())
     }
 
     /// The report of the run's last start or rest, with the status that it has now.
-    pub(crate) async fn report(&self, execution: &Execution<Standing>) -> Result<Report> {
+    pub(crate) async fn report(&self, execution: &Execution<RunMemo>) -> Result<Report> {
         let run = &execution.memo.run;
         let mut report = match execution.memo.report {
-            Some(key) => self.objects.shelf("runs", &run.id).get(key).await?,
+            Some(key) => self.objects.of("runs", &run.id).get(key).await?,
             None => Report::of(run, &RunLog::default()),
         };
         report.summary.status = execution.status();
@@ -88,7 +88,7 @@ impl Fleet {
         Ok(report)
     }
 
-    async fn summary(&self, execution: Execution<Standing>) -> Result<Option<RunSummary>> {
+    async fn summary(&self, execution: Execution<RunMemo>) -> Result<Option<RunSummary>> {
         match self.report(&execution).await {
             Err(_) if self.is_forgotten(&execution).await? => Ok(None),
             report => Ok(Some(report?.summary)),
@@ -96,7 +96,7 @@ impl Fleet {
     }
 }
 
-impl Execution<Standing> {
+impl Execution<RunMemo> {
     pub(crate) fn status(&self) -> StoredStatus {
         if self.is_cut_off() { StoredStatus::Failed } else { self.memo.status }
     }

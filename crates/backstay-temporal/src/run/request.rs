@@ -17,12 +17,12 @@ pub struct RunRequest {
     pub(super) agent: String,
     pub(super) id: String,
     pub(super) overrides: Overrides,
-    question: Result<Question>,
+    input: Result<RunInput>,
 }
 
 /// The part of a request that is kept in an object.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Question {
+pub(super) struct RunInput {
     pub(super) input: Input,
     context: Value,
     output_schema: Option<Value>,
@@ -41,13 +41,8 @@ pub(super) struct Overrides {
 impl RunRequest {
     /// A run of the agent that the workers know by this name.
     pub fn new(agent: impl Into<String>, input: impl Into<Input>) -> Self {
-        let question = Question { input: input.into(), context: Value::Null, output_schema: None, budget: None };
-        Self {
-            agent: agent.into(),
-            id: Key::new().to_string(),
-            overrides: Overrides::default(),
-            question: Ok(question),
-        }
+        let input = RunInput { input: input.into(), context: Value::Null, output_schema: None, budget: None };
+        Self { agent: agent.into(), id: Key::new().to_string(), overrides: Overrides::default(), input: Ok(input) }
     }
 
     /// Sets the run's id. An id that is there already gives that run. Default: a new UUID.
@@ -65,21 +60,21 @@ impl RunRequest {
     pub fn context(mut self, context: impl Serialize) -> Self {
         let unwritable = |error| invalid(format!("the run's context cannot be written as JSON: {error}"));
         let context = serde_json::to_value(context).map_err(unwritable);
-        self.question = self.question.and_then(|question| Ok(Question { context: context?, ..question }));
+        self.input = self.input.and_then(|input| Ok(RunInput { context: context?, ..input }));
         self
     }
 
     /// Makes the run answer with JSON that fits `schema`.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.question = self.question.map(|question| Question { output_schema: Some(schema), ..question });
+        self.input = self.input.map(|input| RunInput { output_schema: Some(schema), ..input });
         self
     }
 
     /// Limits what the run may spend, in place of the agent's limit of the same kind.
     pub fn budget(mut self, budget: Budget) -> Self {
         // JSON would turn a limit that is not a number into no limit.
-        self.question = match budget.usd.is_none_or(f64::is_finite) {
-            true => self.question.map(|question| Question { budget: Some(budget), ..question }),
+        self.input = match budget.usd.is_none_or(f64::is_finite) {
+            true => self.input.map(|input| RunInput { budget: Some(budget), ..input }),
             false => Err(crate::fault::configuration("a budget must be a number above zero")),
         };
         self
@@ -97,13 +92,13 @@ impl RunRequest {
         self
     }
 
-    pub(super) fn question(&self) -> Result<&Question> {
+    pub(super) fn input(&self) -> Result<&RunInput> {
         check_run_id(&self.id)?;
-        self.question.as_ref().map_err(Clone::clone)
+        self.input.as_ref().map_err(Clone::clone)
     }
 }
 
-impl Question {
+impl RunInput {
     /// Tells a repeated run from a clash of ids.
     pub(super) fn digest(&self) -> Digest {
         Digest::of(&serde_json::to_value((&self.input, &self.context)).unwrap_or_default())

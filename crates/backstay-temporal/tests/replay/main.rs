@@ -14,6 +14,13 @@ async fn a_run_with_tools_and_a_decision_replays() {
     replay(RUN.as_bytes()).await.unwrap();
 }
 
+/// Version 0.1.0 ran identical calls twice, told the model of a time-out, and started an approved call while another
+/// was held. Its history replays under those rules.
+#[tokio::test]
+async fn a_run_with_duplicates_and_unknown_outcomes_replays() {
+    replay(include_bytes!("unknown-outcomes.json")).await.unwrap();
+}
+
 #[tokio::test]
 async fn a_job_replays() {
     replay(JOB.as_bytes()).await.unwrap();

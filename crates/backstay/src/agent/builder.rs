@@ -7,11 +7,10 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::AnswerFormat;
-use super::definition::AgentDefinition;
+use super::definition::{AgentDefinition, Variant};
 use super::journal::Durability;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
-use super::variant::Variant;
 use super::{Agent, ContextOverflow, Progress, Step, ToolErrorPolicy};
 use crate::call::{Settings, setting_setters};
 use crate::client::Client;

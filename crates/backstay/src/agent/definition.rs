@@ -1,23 +1,22 @@
+//! An agent and its settings.
+
 use std::fmt;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::AgentStream;
 use super::answer::AnswerFormat;
 use super::journal::Durability;
 use super::private::PrivateSources;
 use super::steering::{PrepareStep, StopCondition};
-use super::variant::Variant;
 use crate::call::Settings;
 use crate::client::Client;
 use crate::error::Result;
 use crate::model::Message;
 use crate::policy::{Budget, Clock, Overrides, Timeouts};
-use crate::run::{AgentRun, Input, Listeners};
+use crate::run::Listeners;
 use crate::tool::{OnUnknownOutcome, Toolbox};
 
 /// A model with instructions, tools and limits. Clones are cheap, and any number of runs may share one.
@@ -50,6 +49,20 @@ pub(crate) struct AgentDefinition {
     pub(super) stop_when: Vec<StopCondition>,
     pub(super) listeners: Listeners,
     pub(super) variant: Variant,
+}
+
+type Maker = dyn Fn(&Value) -> Result<Agent> + Send + Sync;
+
+/// How an agent relates to others of its name.
+#[derive(Clone, Default)]
+pub(super) enum Variant {
+    #[default]
+    /// It is the only one.
+    Plain,
+    /// It differs from the usual one in this way.
+    Is(Arc<Value>),
+    /// It is the usual one, and can make the others.
+    Makes(Arc<Maker>),
 }
 
 /// What a run does when a tool call goes wrong.
@@ -85,31 +98,6 @@ impl Agent {
             store.secrets().register(&agent);
         }
         agent
-    }
-
-    /// Runs to the answer, and gives its text.
-    pub async fn prompt(&self, input: impl Into<Input>) -> Result<String> {
-        Ok(self.run(input).await?.output_text)
-    }
-
-    /// Runs to an answer that is a `T`.
-    pub async fn prompt_object<T: DeserializeOwned + JsonSchema>(&self, input: impl Into<Input>) -> Result<T> {
-        self.start(input).output::<T>().await?.object_as()
-    }
-
-    /// Runs to the answer, and gives it with the transcript and usage.
-    pub async fn run(&self, input: impl Into<Input>) -> Result<AgentRun> {
-        self.start(input).await
-    }
-
-    /// Continues a conversation, such as the transcript of an earlier run or of an error's `partial_run`.
-    pub async fn run_messages(&self, messages: impl IntoIterator<Item = Message>) -> Result<AgentRun> {
-        self.run(messages.into_iter().collect::<Vec<_>>()).await
-    }
-
-    /// Runs to the answer, and gives every event on the way.
-    pub fn stream(&self, input: impl Into<Input>) -> AgentStream {
-        self.start(input).stream()
     }
 
     /// The agent's name. Unless the builder set one, it is the model's.

@@ -132,7 +132,8 @@ impl Run {
 
     /// The store goes on with the run, so its caller gets no transcript to go on with too, and must not start afresh.
     fn left_unfinished(&self, mut error: Error) -> Error {
-        (error.context.run_id, error.context.acted) = (Some(self.run_id().to_owned()), !self.is_continued());
+        error.context.run_id = Some(self.run_id().to_owned());
+        error.context.acted = !self.is_continued();
         error
     }
 
@@ -146,7 +147,7 @@ impl Run {
         match log.machine().status() {
             _ if log.records().is_empty() => false,
             RunStatus::Running => false,
-            // A sub-agent does not wait. Only a run of format 1 was left so, and it now reports to its outer run.
+            // Someone resumed a sub-agent's run by its id, or format 1 left it so. Its outer run does the waiting.
             RunStatus::Waiting if self.options.caller.is_some() => false,
             RunStatus::Waiting => log.machine().undecided().next().is_some(),
             RunStatus::Succeeded => true,

@@ -15,6 +15,8 @@ mod launch;
 mod open;
 mod private;
 mod run;
+mod secrets;
+mod shortcuts;
 mod steering;
 mod stream;
 mod variant;

@@ -4,20 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::definition::Variant;
 use super::steering::guarded;
 use super::{Agent, AgentBuilder};
 use crate::error::Result;
 use crate::run::RunLog;
-
-type Maker = dyn Fn(&Value) -> Result<Agent> + Send + Sync;
-
-#[derive(Clone, Default)]
-pub(super) enum Variant {
-    #[default]
-    Plain,
-    Is(Arc<Value>),
-    Makes(Arc<Maker>),
-}
 
 impl AgentBuilder {
     /// Says how this agent differs from the usual one of its name, such as by its model. That is stored with each run

@@ -14,7 +14,7 @@ pub struct Reply {
     pub(super) usage: Usage,
     pub(super) delay: Duration,
     pub(super) pace: Duration,
-    pub(super) ending: Ending,
+    pub(super) ending: ReplyEnd,
     finish: Option<FinishReason>,
 }
 
@@ -26,7 +26,7 @@ pub(super) enum Piece {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Ending {
+pub(super) enum ReplyEnd {
     Whole,
     /// An error status in place of a reply.
     Refused(Error),
@@ -75,14 +75,14 @@ impl Reply {
             usage: Usage::new(10, 5),
             delay: Duration::ZERO,
             pace: Duration::ZERO,
-            ending: Ending::Whole,
+            ending: ReplyEnd::Whole,
             finish: None,
         }
     }
 
     /// A refusal with this error.
     pub fn error(error: Error) -> Self {
-        Self::empty().ending(Ending::Refused(error))
+        Self::empty().ending(ReplyEnd::Refused(error))
     }
 
     /// A refusal with this HTTP status, and the code that goes with it.
@@ -97,7 +97,7 @@ impl Reply {
 
     /// No answer at all, ever.
     pub fn hang() -> Self {
-        Self::empty().ending(Ending::Hang)
+        Self::empty().ending(ReplyEnd::Hang)
     }
 
     /// Adds text.
@@ -141,32 +141,32 @@ impl Reply {
 
     /// After the output, ends with no sign that the reply is whole.
     pub fn cut(self) -> Self {
-        self.ending(Ending::Cut)
+        self.ending(ReplyEnd::Cut)
     }
 
     /// After the output, resets the connection.
     pub fn reset(self) -> Self {
-        self.ending(Ending::Reset)
+        self.ending(ReplyEnd::Reset)
     }
 
     /// After the output, sends something that cannot be parsed.
     pub fn garbled(self) -> Self {
-        self.ending(Ending::Garbled)
+        self.ending(ReplyEnd::Garbled)
     }
 
     /// After the output, stays open and silent for ever.
     pub fn stall(self) -> Self {
-        self.ending(Ending::Stall)
+        self.ending(ReplyEnd::Stall)
     }
 
     /// After the output, sends only keep-alives, for ever.
     pub fn keep_alives(self, every: Duration) -> Self {
-        self.ending(Ending::KeepAlives(every))
+        self.ending(ReplyEnd::KeepAlives(every))
     }
 
     /// After the output, reports `error` inside the successful response.
     pub fn then_fail(self, error: Error) -> Self {
-        self.ending(Ending::Failed(error))
+        self.ending(ReplyEnd::Failed(error))
     }
 
     pub(super) fn finish_reason(&self) -> FinishReason {
@@ -179,7 +179,7 @@ impl Reply {
         self
     }
 
-    fn ending(mut self, ending: Ending) -> Self {
+    fn ending(mut self, ending: ReplyEnd) -> Self {
         self.ending = ending;
         self
     }

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, StreamExt};
 
 use super::Reply;
-use super::reply::{Ending, Piece, arguments_text, pause};
+use super::reply::{Piece, ReplyEnd, arguments_text, pause};
 use super::script::Script;
 use crate::call::{
     Attempt, ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, Provider, ProviderEvent, ProviderStream,
@@ -111,8 +111,8 @@ impl ScriptedModel {
         let reply = self.script.answer(ChatRequest { control: Default::default(), ..request.clone() });
         pause(reply.delay).await;
         match reply.ending {
-            Ending::Refused(error) => Err(error),
-            Ending::Hang => std::future::pending().await,
+            ReplyEnd::Refused(error) => Err(error),
+            ReplyEnd::Hang => std::future::pending().await,
             _ => Ok(reply),
         }
     }
@@ -120,10 +120,10 @@ impl ScriptedModel {
     async fn whole(&self, request: &ChatRequest) -> Result<Reply> {
         let reply = self.begin(request).await?;
         match reply.ending {
-            Ending::Failed(error) => Err(error),
-            Ending::Cut | Ending::Reset => Err(broken()),
-            Ending::Garbled => Err(Error::new(ErrorCode::InvalidResponse, "the script garbled the response")),
-            Ending::Stall | Ending::KeepAlives(_) => std::future::pending().await,
+            ReplyEnd::Failed(error) => Err(error),
+            ReplyEnd::Cut | ReplyEnd::Reset => Err(broken()),
+            ReplyEnd::Garbled => Err(Error::new(ErrorCode::InvalidResponse, "the script garbled the response")),
+            ReplyEnd::Stall | ReplyEnd::KeepAlives(_) => std::future::pending().await,
             _ => Ok(reply),
         }
     }
@@ -168,17 +168,17 @@ impl Provider for ScriptedModel {
                 Ok(ProviderEvent::Event(delta))
             });
             let end: ProviderStream = match reply.ending {
-                Ending::Failed(error) => stream::iter([Err(error)]).boxed(),
-                Ending::Cut => stream::empty().boxed(),
-                Ending::Reset => stream::iter([Err(broken())]).boxed(),
-                Ending::Garbled => {
+                ReplyEnd::Failed(error) => stream::iter([Err(error)]).boxed(),
+                ReplyEnd::Cut => stream::empty().boxed(),
+                ReplyEnd::Reset => stream::iter([Err(broken())]).boxed(),
+                ReplyEnd::Garbled => {
                     stream::iter([Err(Error::new(ErrorCode::StreamProtocol, "the script garbled an event"))]).boxed()
                 }
-                Ending::Stall => stream::pending().boxed(),
-                Ending::KeepAlives(every) => {
+                ReplyEnd::Stall => stream::pending().boxed(),
+                ReplyEnd::KeepAlives(every) => {
                     stream::repeat(every).then(tokio::time::sleep).map(|()| Ok(ProviderEvent::KeepAlive)).boxed()
                 }
-                Ending::Whole | Ending::Refused(_) | Ending::Hang => {
+                ReplyEnd::Whole | ReplyEnd::Refused(_) | ReplyEnd::Hang => {
                     let done = StreamEvent::Done { response: self.response(request, &reply).into() };
                     stream::iter(usage(reply.usage).into_iter().chain([Ok(ProviderEvent::Event(done))])).boxed()
                 }

@@ -24,7 +24,9 @@ pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> Outcome {
         return console.json(&json!({ "runs": runs, "next": next }));
     }
     let row = |run: &RunSummary| {
-        let (status, started) = (status(run).to_owned(), text::time(run.created_at));
+        let unknown = if run.unknown_outcomes.is_empty() { "" } else { ", unknown outcome" };
+        let status = format!("{}{unknown}", status(run));
+        let started = text::time(run.created_at);
         [run.run_id.clone(), run.agent.clone(), status, started, run.steps.to_string(), one_line(&run.title, 50)]
     };
     console.table(["RUN", "AGENT", "STATUS", "STARTED", "STEPS", "PROMPT"], runs.iter().map(row))?;

@@ -18,19 +18,19 @@ use super::RunWorkflow;
 use crate::job::{Command, JobWorkflow};
 use crate::run::RunActivities;
 use crate::run::journal::Line;
-use crate::run::protocol::{Done, Performed, Standing, State, Task, Work};
+use crate::run::protocol::{Done, Performed, RunMemo, State, Task, Work};
 use crate::workflow::{by, carrying, first_done, has_long_history, now, publish, repeatable, until};
 
 /// An idempotent call that takes its worker down with it must not go on to the whole fleet.
 const MOST_LOSSES: u32 = 5;
 
 /// A tool's result with the number of lines that its activity saw, or `None` if nobody knows how it ended.
-type Flight<'a> = LocalBoxFuture<'a, Option<(Done, usize)>>;
+type RunningTool<'a> = LocalBoxFuture<'a, Option<(Done, usize)>>;
 
 pub(super) struct Driver<'a> {
     ctx: &'a WorkflowContext<RunWorkflow>,
     /// A call that the machine has as running and that is not here has lost its worker.
-    flights: Vec<Flight<'a>>,
+    running: Vec<RunningTool<'a>>,
     stop_tools: WorkflowCancellationToken,
     overdue: Option<EffectiveBound>,
     /// When the calls of this step have waited too long for their upstreams.
@@ -42,12 +42,12 @@ pub(super) struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub(super) fn new(ctx: &'a WorkflowContext<RunWorkflow>) -> Self {
         let stop_tools = WorkflowCancellationToken::new();
-        Self { ctx, flights: Vec::new(), stop_tools, overdue: None, upstream_wait: None, losses: 0 }
+        Self { ctx, running: Vec::new(), stop_tools, overdue: None, upstream_wait: None, losses: 0 }
     }
 
     pub(super) async fn run(mut self) -> WorkflowResult<()> {
         if let Some(opening) = self.change(|state| state.opening.take()) {
-            if self.standing().fire.is_some_and(|fire| fire.resume.is_some()) {
+            if self.memo().fire.is_some_and(|fire| fire.resume.is_some()) {
                 self.announce(StoredStatus::Running).await?;
             }
             self.perform(opening).await?;
@@ -56,11 +56,11 @@ impl<'a> Driver<'a> {
             let work = match self.machine(Machine::next) {
                 Action::Rest(RunStatus::Waiting) => self.await_decisions().await?,
                 Action::Rest(_) => return self.finish().await,
-                Action::CancelTools if self.flights.is_empty() => Work::Resume,
+                Action::CancelTools if self.running.is_empty() => Work::Resume,
                 Action::CancelTools => {
                     self.stop_tools.cancel();
-                    let landed = first_done(&mut self.flights).await;
-                    self.land(landed)?;
+                    let finished = first_done(&mut self.running).await;
+                    self.accept(finished)?;
                     continue;
                 }
                 _ if self.is_cancelled() => Work::Cancel,
@@ -71,7 +71,7 @@ impl<'a> Driver<'a> {
                 Action::Answer(call, why) => Work::Answer(call, why),
                 Action::CallModel if has_long_history(self.ctx) => {
                     let state = self.ctx.state(|run| run.state.clone());
-                    match self.ctx.continue_as_new(state, carrying(self.standing()))? {}
+                    match self.ctx.continue_as_new(state, carrying(self.memo()))? {}
                 }
                 Action::CallModel => {
                     (self.upstream_wait, self.losses) = (None, 0);
@@ -81,7 +81,7 @@ impl<'a> Driver<'a> {
                     self.start_tools();
                     continue;
                 }
-                Action::AwaitTools if self.flights.is_empty() => self.after_loss(),
+                Action::AwaitTools if self.running.is_empty() => self.after_loss(),
                 Action::AwaitTools => match self.await_tools().await? {
                     Some(call) => Work::Answer(call, SkipReason::WaitedTooLong),
                     None => continue,
@@ -92,7 +92,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn perform(&mut self, work: Work) -> WorkflowResult<()> {
-        let (task, mut options) = (self.task(work), repeatable(self.standing().takeover, work.summary()));
+        let (task, mut options) = (self.task(work), repeatable(self.memo().takeover, work.summary()));
         let seen = task.position.len();
         if work == Work::CallModel {
             options.cancellation_token = Some(self.ctx.cancellation_token());
@@ -101,7 +101,7 @@ impl<'a> Driver<'a> {
             self.upstream_wait = None;
         }
         match self.ctx.execute_activity(RunActivities::perform, task, options).await {
-            Ok(Performed::Done(done)) => self.land(Some((done, seen))),
+            Ok(Performed::Done(done)) => self.accept(Some((done, seen))),
             Ok(Performed::Declined) => Ok(()),
             Err(_) if work == Work::CallModel && self.is_cancelled() => Ok(()),
             Err(error) => Err(error.into()),
@@ -114,13 +114,13 @@ impl<'a> Driver<'a> {
         while let Action::StartTool(call) = self.machine(Machine::next) {
             self.change(|state| {
                 state.machine.apply(&Entry::ToolStarted(call));
-                state.standing.position.push(Line::ToolStarted(call, at));
+                state.memo.position.push(Line::ToolStarted(call, at));
             });
             calls.push(call);
         }
         for call in calls {
-            let (task, takeover) = (self.task(Work::CallTool(call)), self.standing().takeover);
-            self.flights.push(call_tool(self.ctx, task, takeover, self.stop_tools.clone()));
+            let (task, takeover) = (self.task(Work::CallTool(call)), self.memo().takeover);
+            self.running.push(call_tool(self.ctx, task, takeover, self.stop_tools.clone()));
         }
     }
 
@@ -129,11 +129,11 @@ impl<'a> Driver<'a> {
         let (ctx, blocked) = (self.ctx, self.machine(|machine| machine.blocked().first().copied()));
         let limit = || now(ctx).checked_add(ctx.state(|run| run.state.dependency_wait)).unwrap_or(Timestamp::MAX);
         let deadline = blocked.map(|_| *self.upstream_wait.get_or_insert_with(limit));
-        let landed = select(first_done(&mut self.flights).boxed_local(), ctx.cancelled().map(|_| None).boxed_local());
-        let Some(landed) = by(ctx, deadline, landed.map(|either| either.factor_first().0)).await else {
+        let finished = select(first_done(&mut self.running).boxed_local(), ctx.cancelled().map(|_| None).boxed_local());
+        let Some(finished) = by(ctx, deadline, finished.map(|either| either.factor_first().0)).await else {
             return Ok(blocked);
         };
-        self.land(landed).map(|()| None)
+        self.accept(finished).map(|()| None)
     }
 
     /// A lost worker is to its calls what a crash is to a local run: the machine runs an idempotent call again, and
@@ -157,7 +157,7 @@ impl<'a> Driver<'a> {
             return Ok(expiry.filter(|_| !self.is_cancelled()).map_or(Work::Cancel, Work::Expire));
         }
         // Waiting for a person is not execution time, so the fire that was next when it began no longer ends the run.
-        self.change(|state| state.standing.fire.iter_mut().for_each(|fire| fire.until = None));
+        self.change(|state| state.memo.fire.iter_mut().for_each(|fire| fire.until = None));
         self.announce(StoredStatus::Running).await?;
         Ok(Work::Resume)
     }
@@ -178,45 +178,45 @@ impl<'a> Driver<'a> {
 
     /// Has the hooks told and the report written, and gives the code of the run's error.
     async fn rest(&self) -> Result<Option<ErrorCode>, ActivityExecutionError> {
-        let options = repeatable(self.standing().takeover, "report");
+        let options = repeatable(self.memo().takeover, "report");
         let rested = self.ctx.execute_activity(RunActivities::rest, self.task(Work::Resume), options).await?;
-        self.change(|state| state.standing.report = Some(rested.report));
+        self.change(|state| state.memo.report = Some(rested.report));
         Ok(rested.code)
     }
 
     /// Tells clients, and the job that the run is a fire of.
     async fn announce(&self, status: StoredStatus) -> WorkflowResult<()> {
-        self.change(|state| state.standing.status = status);
-        publish(self.ctx, self.standing())?;
-        if let Some(fire) = self.standing().fire {
+        self.change(|state| state.memo.status = status);
+        publish(self.ctx, self.memo())?;
+        if let Some(fire) = self.memo().fire {
             let options = SignalWorkflowOptions::builder().cancellation_token(WorkflowCancellationToken::new()).build();
             let job = self.ctx.external_workflow(fire.job_workflow, None);
             // The job may have been removed.
             drop(match fire.resume {
                 None => job.signal(JobWorkflow::poke, (), options).await,
                 Some(resume) => {
-                    job.signal(JobWorkflow::tell, Command::Follow(self.standing().run.id, resume), options).await
+                    job.signal(JobWorkflow::tell, Command::Follow(self.memo().run.id, resume), options).await
                 }
             });
         }
         Ok(())
     }
 
-    fn land(&mut self, landed: Option<(Done, usize)>) -> WorkflowResult<()> {
-        let Some((done, seen)) = landed else { return Ok(()) };
+    fn accept(&mut self, finished: Option<(Done, usize)>) -> WorkflowResult<()> {
+        let Some((done, seen)) = finished else { return Ok(()) };
         self.overdue = self.overdue.or(done.overdue);
         self.change(|state| {
             done.entries.iter().for_each(|entry| state.machine.apply(entry));
-            state.standing.position.accept(done.commit, seen);
+            state.memo.position.accept(done.commit, seen);
             if let Some(opened) = done.opened {
-                (state.standing.report, state.dependency_wait) = (Some(opened.report), opened.dependency_wait);
+                (state.memo.report, state.dependency_wait) = (Some(opened.report), opened.dependency_wait);
             }
         });
-        done.opened.map_or(Ok(()), |_| publish(self.ctx, self.standing()))
+        done.opened.map_or(Ok(()), |_| publish(self.ctx, self.memo()))
     }
 
     fn task(&self, work: Work) -> Task {
-        let Standing { run, position, fire, .. } = self.standing();
+        let RunMemo { run, position, fire, .. } = self.memo();
         Task { run, position, work, until: fire.and_then(|fire| fire.until), declined: 0 }
     }
 
@@ -224,8 +224,8 @@ impl<'a> Driver<'a> {
         self.ctx.cancellation_token().is_cancelled()
     }
 
-    fn standing(&self) -> Standing {
-        self.ctx.state(|run| run.state.standing.clone())
+    fn memo(&self) -> RunMemo {
+        self.ctx.state(|run| run.state.memo.clone())
     }
 
     fn machine<T>(&self, read: impl FnOnce(&Machine) -> T) -> T {
@@ -243,7 +243,7 @@ fn call_tool(
     mut task: Task,
     takeover: Duration,
     stop: WorkflowCancellationToken,
-) -> Flight<'_> {
+) -> RunningTool<'_> {
     let mut options = repeatable(takeover, task.work.summary());
     options.retry_policy = Some(RetryPolicy::builder().maximum_attempts(1).build());
     options.cancellation_token = Some(stop.clone());

@@ -8,7 +8,7 @@ use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{MemoValue, SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
 
 use super::journal::Line;
-use super::protocol::{Decided, Standing, State};
+use super::protocol::{Decided, RunMemo, State};
 use crate::workflow::MEMO;
 use driver::Driver;
 
@@ -33,9 +33,9 @@ impl RunWorkflow {
         Driver::new(ctx).run().await
     }
 
-    #[query]
-    pub(crate) fn standing(&self, _ctx: &WorkflowContextView) -> Standing {
-        self.state.standing.clone()
+    #[query(name = "standing")]
+    pub(crate) fn memo(&self, _ctx: &WorkflowContextView) -> RunMemo {
+        self.state.memo.clone()
     }
 
     /// Updates are taken one at a time, so the first decision on a call wins and the rest end here.
@@ -56,12 +56,12 @@ impl RunWorkflow {
     #[update]
     pub(crate) fn decide(&mut self, ctx: &mut SyncWorkflowContext<Self>, decided: Decided) {
         self.state.machine.apply(&Entry::Decided(decided.call, decided.verdict));
-        self.state.standing.position.push(Line::Commit(decided.commit));
+        self.state.memo.position.push(Line::Commit(decided.commit));
         if self.is_decided() {
-            self.state.standing.status = StoredStatus::Running;
+            self.state.memo.status = StoredStatus::Running;
         }
-        // Whoever decided must find the decision there at once. The standing is plain data, so this cannot fail.
-        drop(ctx.upsert_memo([(MEMO, Some(MemoValue::new(self.state.standing.clone())))]));
+        // Whoever decided must find the decision there at once. The memo is plain data, so this cannot fail.
+        drop(ctx.upsert_memo([(MEMO, Some(MemoValue::new(self.state.memo.clone())))]));
     }
 }
 

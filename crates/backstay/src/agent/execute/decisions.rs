@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::Executor;
-use super::tool_result::Slot;
+use super::tool_result::ResultDraft;
 use crate::run::{Decision, OpenCall, Record, RunLog};
 use crate::tool::{Output, ToolError};
 
@@ -37,16 +37,16 @@ impl Executor {
     }
 
     /// The record of a call whose result a person supplied. `shown` is that result as the log has it.
-    pub(super) fn supplied(&self, mut slot: Slot, open: &OpenCall, shown: &Value) -> Record {
+    pub(super) fn supplied(&self, mut draft: ResultDraft, open: &OpenCall, shown: &Value) -> Record {
         let result = match open.decided.as_ref().and_then(|decided| decided.as_written(&self.0.secrets)) {
             Some(Decision::Supply { result }) => result,
             // The model can still read the redacted copy, but no dependant may take it.
             _ => {
-                slot.result.redacted = true;
-                slot.feeds_another = false;
+                draft.result.redacted = true;
+                draft.feeds_another = false;
                 shown.clone()
             }
         };
-        self.finished(slot, Ok(Output::Value(result)))
+        self.finished(draft, Ok(Output::Value(result)))
     }
 }

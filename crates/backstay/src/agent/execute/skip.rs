@@ -25,12 +25,12 @@ impl Executor {
             SkipReason::Duplicate(first) => return self.duplicate(log, position, first),
             SkipReason::Decided => return self.decided(log, position),
         };
-        self.finished(self.slot(log, position), Err(error))
+        self.finished(self.result_draft(log, position), Err(error))
     }
 
     /// The record of a call whose task or worker was lost, so that nobody knows how it ended.
     pub fn lost_tool(&self, log: &RunLog, position: usize, cause: Error) -> Record {
-        self.finished(self.slot(log, position), Err(ToolError::unknown(cause)))
+        self.finished(self.result_draft(log, position), Err(ToolError::unknown(cause)))
     }
 
     /// The record of a call that is identical to the call at `first`, and succeeds or fails with it.
@@ -46,7 +46,7 @@ impl Executor {
         };
         let mut record = self.record(Entry::ToolFinished(position, outcome));
         record.body.error = (status != ResultStatus::Ok).then(|| Error::new(ErrorCode::ToolExecutionFailed, &text));
-        let mut result = self.slot(log, position).result;
+        let mut result = self.result_draft(log, position).result;
         result.status = status;
         result.duplicate = true;
         result.set_output(text);
@@ -55,21 +55,21 @@ impl Executor {
     }
 
     fn decided(&self, log: &RunLog, position: usize) -> Record {
-        let mut slot = self.slot(log, position);
+        let mut draft = self.result_draft(log, position);
         let open = log.open_calls().get(position);
         let mut text = "a person refused this call".to_owned();
         match open.zip(open.and_then(OpenCall::decision)) {
-            Some((open, Decision::Supply { result })) => return self.supplied(slot, open, result),
+            Some((open, Decision::Supply { result })) => return self.supplied(draft, open, result),
             Some((_, Decision::Deny { reason })) if !reason.is_empty() => text = format!("{text}: {reason}"),
             _ => {}
         }
         // A refusal does not settle what an earlier try did.
         if let Some(open) = open.filter(|_| log.machine().has_unknown_outcome(position)) {
             text.push_str("\nIt had started before and gave no answer, so it may have had its effect.");
-            slot.result.status = ResultStatus::Unknown;
-            slot.result.unknown_inside = open.unknown_result().unknown_inside;
+            draft.result.status = ResultStatus::Unknown;
+            draft.result.unknown_inside = open.unknown_result().unknown_inside;
         }
-        let mut record = self.finished(slot, Err(ToolError::failed(text)));
+        let mut record = self.finished(draft, Err(ToolError::failed(text)));
         record.entry = Entry::ToolFinished(position, CallOutcome::Denied);
         record
     }

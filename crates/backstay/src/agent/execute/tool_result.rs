@@ -11,7 +11,7 @@ use crate::secret::{REDACTED, Redactor, Sealed};
 use crate::tool::{Output, Reply, ToolError};
 
 /// A call's result before it has content, and the facts that will shape that content.
-pub(super) struct Slot {
+pub(super) struct ResultDraft {
     pub(super) step: u32,
     pub(super) position: usize,
     pub(super) result: ToolResult,
@@ -21,7 +21,7 @@ pub(super) struct Slot {
     is_last_try: bool,
 }
 
-impl Slot {
+impl ResultDraft {
     /// A sub-agent's calls of unknown outcome count, also where its own tool was declared idempotent.
     fn is_safe_to_repeat(&self) -> bool {
         self.is_idempotent && self.result.unknown_inside.is_empty()
@@ -29,13 +29,13 @@ impl Slot {
 }
 
 impl Executor {
-    pub(super) fn slot(&self, log: &RunLog, position: usize) -> Slot {
+    pub(super) fn result_draft(&self, log: &RunLog, position: usize) -> ResultDraft {
         let open = log.open_calls().get(position);
         let none = ToolCall::new("", "", Value::Null);
         let call = open.map_or(&none, |open| &open.call);
         let mut result = ToolResult::new(call, ResultStatus::Ok, "");
         result.edited_arguments = open.filter(|open| open.edit.is_some()).map(|_| Box::new(call.arguments.clone()));
-        Slot {
+        ResultDraft {
             step: log.machine().steps(),
             position,
             result,
@@ -46,25 +46,25 @@ impl Executor {
         }
     }
 
-    pub(super) fn finished(&self, mut slot: Slot, reply: Reply) -> Record {
+    pub(super) fn finished(&self, mut draft: ResultDraft, reply: Reply) -> Record {
         let (outcome, status) = match &reply {
             Ok(_) => (CallOutcome::Succeeded, ResultStatus::Ok),
             Err(ToolError { unknown: false, .. }) => (CallOutcome::Failed, ResultStatus::Failed),
-            Err(ToolError { unknown: true, .. }) => (self.unknown_outcome(&slot), ResultStatus::Unknown),
+            Err(ToolError { unknown: true, .. }) => (self.unknown_outcome(&draft), ResultStatus::Unknown),
         };
-        let mut record = self.record(Entry::ToolFinished(slot.position, outcome));
+        let mut record = self.record(Entry::ToolFinished(draft.position, outcome));
         let limit = self.0.agent.0.max_result_bytes;
         let redactor = self.redactor();
         let content = match reply {
             Ok(output) => {
                 let is_whole = !matches!(output, Output::Overflowed(_));
-                let real = slot.feeds_another.then(|| json_to_pass_on(&output)).flatten();
+                let real = draft.feeds_another.then(|| json_to_pass_on(&output)).flatten();
                 // A sub-agent's model never saw the secrets, so nobody has the data behind a marker that it repeats.
-                let lacks_data = slot.is_sub_agent && real.as_ref().is_some_and(|json| json.contains(REDACTED));
-                let (mut content, redacted) = text_of(output, slot.feeds_another, &redactor);
-                slot.result.cut = !is_whole || content.len() > limit;
-                slot.result.redacted |= redacted || lacks_data;
-                if let Some(real) = real.filter(|_| (slot.result.cut || redacted) && !lacks_data)
+                let lacks_data = draft.is_sub_agent && real.as_ref().is_some_and(|json| json.contains(REDACTED));
+                let (mut content, redacted) = text_of(output, draft.feeds_another, &redactor);
+                draft.result.cut = !is_whole || content.len() > limit;
+                draft.result.redacted |= redacted || lacks_data;
+                if let Some(real) = real.filter(|_| (draft.result.cut || redacted) && !lacks_data)
                     && let Some(whole) = Sealed::of_json(&real, &redactor)
                 {
                     record.body.details = Details::ToolResult { whole: Arc::new(whole) };
@@ -76,44 +76,44 @@ impl Executor {
                 let mut error = failure.error.redacted(&redactor).with_partial_run(None);
                 cut(&mut error.message, limit, true);
                 // A person who says to run the call again says it for these calls too, so they must be named.
-                for inner in &slot.result.unknown_inside {
+                for inner in &draft.result.unknown_inside {
                     let line =
                         format!("\nInside it, `{}` with {} has an unknown outcome.", inner.name, inner.arguments);
                     error.message.push_str(&line);
                 }
-                error.context.tool = Some(slot.result.name.clone());
-                error.context.step = Some(slot.step);
-                let content = format!("Error: {}{}", error.message, advice(&slot, failure.unknown));
+                error.context.tool = Some(draft.result.name.clone());
+                error.context.step = Some(draft.step);
+                let content = format!("Error: {}{}", error.message, advice(&draft, failure.unknown));
                 record.body.error = Some(error);
                 content
             }
         };
         // A person's refusal does not settle what an earlier try did.
-        if slot.result.status != ResultStatus::Unknown {
-            slot.result.status = status;
+        if draft.result.status != ResultStatus::Unknown {
+            draft.result.status = status;
         }
-        slot.result.set_output(content);
+        draft.result.set_output(content);
         if status == ResultStatus::Unknown {
-            self.close_tools(&slot.result);
+            self.close_tools(&draft.result);
         }
-        record.body.messages = vec![Message::tool_result(slot.result)];
+        record.body.messages = vec![Message::tool_result(draft.result)];
         record
     }
 
     /// Whether the model is told of a call's unknown outcome, or the call is held for a person.
-    fn unknown_outcome(&self, slot: &Slot) -> CallOutcome {
-        if slot.is_safe_to_repeat() {
+    fn unknown_outcome(&self, draft: &ResultDraft) -> CallOutcome {
+        if draft.is_safe_to_repeat() {
             return CallOutcome::Unknown;
         }
         if self.interruption().is_none() {
             tracing::warn!(
                 run_id = &*self.0.run_id,
-                tool = slot.result.name,
+                tool = draft.result.name,
                 "a call has an unknown outcome, so its tool will not run again unless a person says so; \
                  if the tool only reads, mark it `idempotent()`, or `idempotent = true` in a manifest"
             );
         }
-        let waits = self.unknown_rules(self.tool(&slot.result.name)).waits();
+        let waits = self.unknown_rules(self.tool(&draft.result.name)).waits();
         if waits && !self.fails_fast() { CallOutcome::Held } else { CallOutcome::Unknown }
     }
 }
@@ -157,12 +157,12 @@ fn cut(text: &mut String, limit: usize, is_whole: bool) {
     }
 }
 
-fn advice(slot: &Slot, is_unknown: bool) -> &'static str {
-    match slot {
-        _ if is_unknown && !slot.is_safe_to_repeat() => {
+fn advice(draft: &ResultDraft, is_unknown: bool) -> &'static str {
+    match draft {
+        _ if is_unknown && !draft.is_safe_to_repeat() => {
             "\nThe outcome is unknown: the call may have had its effect. Do not repeat it."
         }
-        Slot { is_last_try: true, .. } => "\nThis same call keeps failing. Making it again ends the run.",
+        ResultDraft { is_last_try: true, .. } => "\nThis same call keeps failing. Making it again ends the run.",
         _ if is_unknown => "\nThe outcome is unknown. The call is safe to repeat.",
         _ => "",
     }

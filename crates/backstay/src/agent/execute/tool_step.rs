@@ -30,10 +30,10 @@ impl Executor {
         position: usize,
         stop: &CancellationToken,
     ) -> Result<impl Future<Output = Record> + Send + use<>, Box<Record>> {
-        let mut slot = self.slot(log, position);
+        let mut draft = self.result_draft(log, position);
         let PreparedCall { open, tool, arguments } = match self.prepare(log, position) {
             Ok(prepared) => prepared,
-            Err(error) => return Err(Box::new(self.finished(slot, Err(error)))),
+            Err(error) => return Err(Box::new(self.finished(draft, Err(error)))),
         };
         let own_bound = |value| EffectiveBound { name: Bound::ToolExecution, value, source: BoundSource::Tool };
         let bound = tool.timeout().map_or_else(|| self.bound(Bound::ToolExecution), own_bound);
@@ -42,7 +42,7 @@ impl Executor {
             otel.name = format_args!("execute_tool {}", tool.name()),
             gen_ai.operation.name = "execute_tool",
             gen_ai.tool.name = tool.name(),
-            gen_ai.tool.call.id = slot.result.call_id,
+            gen_ai.tool.call.id = draft.result.call_id,
             error.type = tracing::field::Empty,
             otel.status_code = tracing::field::Empty,
         );
@@ -69,8 +69,8 @@ impl Executor {
             if let Err(failure) = &reply {
                 super::ending::mark_span_failed(&failure.error);
             }
-            slot.result.unknown_inside = context.unknown_inside().to_vec();
-            let mut record = this.finished(slot, reply);
+            draft.result.unknown_inside = context.unknown_inside().to_vec();
+            let mut record = this.finished(draft, reply);
             if let Some(usage) = context.usage() {
                 record.body.usage = Some(usage);
                 record.body.spend = Some(context.site().meter.spent());

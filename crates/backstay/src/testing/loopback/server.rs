@@ -18,7 +18,7 @@ use super::http::{END, chunk, head, send};
 use super::responses::Responses;
 use crate::error::Error;
 use crate::testing::Reply;
-use crate::testing::reply::{Ending, pause};
+use crate::testing::reply::{ReplyEnd, pause};
 use crate::testing::script::Script;
 
 pub(super) struct Server {
@@ -127,8 +127,8 @@ async fn play(
 ) -> io::Result<Connection> {
     pause(reply.delay).await;
     match &reply.ending {
-        Ending::Hang => return std::future::pending().await,
-        Ending::Refused(error) => {
+        ReplyEnd::Hang => return std::future::pending().await,
+        ReplyEnd::Refused(error) => {
             let head = head(status_of(error), "application/json", &(headers.to_owned() + &advice(error)));
             send(socket, &[&head, &chunk(&dialect.error(error).to_string()), END]).await?;
             return Ok(Connection::Keep);
@@ -137,23 +137,24 @@ async fn play(
         ending => {
             let mut body = dialect.whole(reply).to_string();
             match ending {
-                Ending::Whole => {}
-                Ending::Failed(error) => body = dialect.error(error).to_string(),
-                Ending::KeepAlives(_) => body.clear(),
+                ReplyEnd::Whole => {}
+                ReplyEnd::Failed(error) => body = dialect.error(error).to_string(),
+                ReplyEnd::KeepAlives(_) => body.clear(),
                 _ => body.truncate(body.floor_char_boundary(body.len() / 2)),
             }
-            let end = if matches!(ending, Ending::Whole | Ending::Failed(_) | Ending::Garbled) { END } else { "" };
+            let end =
+                if matches!(ending, ReplyEnd::Whole | ReplyEnd::Failed(_) | ReplyEnd::Garbled) { END } else { "" };
             send(socket, &[&head(200, "application/json", headers), &chunk(&body), end]).await?;
         }
     }
     match reply.ending {
-        Ending::Stall => std::future::pending().await,
-        Ending::KeepAlives(every) => loop {
+        ReplyEnd::Stall => std::future::pending().await,
+        ReplyEnd::KeepAlives(every) => loop {
             tokio::time::sleep(every).await;
             send(socket, &[&chunk(if streamed { dialect.keep_alive() } else { "\n" })]).await?;
         },
-        Ending::Cut if !streamed => Ok(Connection::Close),
-        Ending::Reset => {
+        ReplyEnd::Cut if !streamed => Ok(Connection::Close),
+        ReplyEnd::Reset => {
             // A reset discards what the client has not read yet.
             pause(Duration::from_millis(20)).await;
             Ok(Connection::Reset)
@@ -170,10 +171,10 @@ async fn play_stream(socket: &mut WriteHalf<'_>, dialect: &dyn Dialect, reply: &
         send(socket, &[&chunk(delta)]).await?;
     }
     let last = match &reply.ending {
-        Ending::Whole => events.closing,
-        Ending::Failed(error) => dialect.error_event(error),
-        Ending::Garbled => "data: {\"type\": \"garb\n\n".to_owned() + &events.closing,
-        Ending::Cut => String::new(),
+        ReplyEnd::Whole => events.closing,
+        ReplyEnd::Failed(error) => dialect.error_event(error),
+        ReplyEnd::Garbled => "data: {\"type\": \"garb\n\n".to_owned() + &events.closing,
+        ReplyEnd::Cut => String::new(),
         _ => return Ok(()),
     };
     send(socket, &[&chunk(&last), END]).await

@@ -10,21 +10,21 @@ use crate::fault::storage;
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(500);
 
 /// Ties one activity's work to the server and to its worker.
-pub(crate) struct Pulse<'a> {
+pub(crate) struct Heartbeat<'a> {
     ctx: &'a ActivityContext,
-    halt: &'a CancellationToken,
+    abort: &'a CancellationToken,
     /// Fires when the activity is cancelled, or has been given up for lost.
     pub(crate) token: CancellationToken,
     tries: AtomicU32,
 }
 
-impl<'a> Pulse<'a> {
-    pub(crate) fn new(ctx: &'a ActivityContext, halt: &'a CancellationToken) -> Self {
+impl<'a> Heartbeat<'a> {
+    pub(crate) fn new(ctx: &'a ActivityContext, abort: &'a CancellationToken) -> Self {
         let tries = ctx.heartbeat_details().deserialize::<u32>().ok().flatten().unwrap_or_default();
-        Self { ctx, halt, token: CancellationToken::new(), tries: tries.into() }
+        Self { ctx, abort, token: CancellationToken::new(), tries: tries.into() }
     }
 
-    /// Does `work` with heartbeats. A worker that halts drops it as a crash would: that is no reason to cancel the run.
+    /// Does `work` with heartbeats. A worker that is aborted drops it as a crash would: that is no reason to cancel the run.
     pub(crate) async fn during<T>(&self, work: impl Future<Output = T>) -> Result<T, ActivityError> {
         let Self { ctx, token, tries, .. } = self;
         let _end_with_activity = token.clone().drop_guard();
@@ -39,7 +39,7 @@ impl<'a> Pulse<'a> {
         tokio::select! {
             biased;
             done = work => Ok(done),
-            () = self.halt.cancelled() => Err(storage("the worker has shut down").into()),
+            () = self.abort.cancelled() => Err(storage("the worker has shut down").into()),
             never = beat => never,
         }
     }
