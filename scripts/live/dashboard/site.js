@@ -23,7 +23,7 @@ function manifest(url) {
   const tool = (/** @type {string} */ name, /** @type {string} */ script) =>
     `[tools.${name}]\ndescription = "${name}"\nparameters = { type = "object" }\ncommand = ["sh", "-c", '''${script}''']`;
   return `
-[agents.support]\n${model("large-model")}\ntools = ["find_order", "refund", "track_parcel", "post_ledger"]
+[agents.support]\n${model("large-model")}\ntools = ["find_order", "refund", "track_parcel", "post_ledger", "send_mail"]
 [agents.billing]\n${model("large-model")}\ntools = ["find_order", "fetch_invoices", "post_ledger"]
 total_execution_timeout = "8s"\nmax_retries = 1
 [[agents.billing.fallbacks]]\n${model("backup-model")}
@@ -31,6 +31,7 @@ ${tool("find_order", `sleep 0.4; echo '{"id":7,"total":"42.00","state":"delivere
 ${tool("track_parcel", "cat")}\nidempotent = true
 ${tool("fetch_invoices", "sleep 0.9; echo 214 invoices")}\nidempotent = true
 ${tool("post_ledger", "exec sleep 600")}
+${tool("send_mail", "echo the mail server timed out >&2; exit 1")}\non_unknown_outcome = "tell_model"
 ${tool("refund", "cat >> refunds; echo refunded")}\napproval = true
 [jobs.late-orders]\nagent = "support"\nprompt = "List the orders that are late."\ncron = "0 7 * * MON-FRI"\ntz = "Europe/Paris"
 [jobs.inbox-triage]\nagent = "support"\nprompt = "Sort the new tickets."\nevery = "45m"\noverlap = "queue"

@@ -198,6 +198,15 @@ scenario("a call that was cancelled in flight waits for a person, who supplies i
   await hasLanes(page, ["Step 1", "post_ledger", "Answered", "post_ledger", "Step 2"]);
 });
 
+scenario("a success does not hide a call of unknown outcome", async (site, open) => {
+  const id = await site.run("support", "Mail the customer", [{ calls: [["send_mail", {}]] }, { text: "Sent." }]);
+  await site.until(id, "succeeded");
+  const page = await open("runs");
+  await page.getByText("Unknown outcome of send_mail").waitFor();
+  await page.getByRole("link", { name: "Mail the customer" }).click();
+  await page.getByRole("heading", { name: "1 call with an unknown outcome" }).waitFor();
+});
+
 scenario("runs are filtered and paged", async (site, open) => {
   const oldest = await site.run("billing", "The oldest", [{ status: 401 }]);
   await Promise.all(Array.from({ length: 50 }, (_, index) => site.run("support", `Run ${index}`, [{ text: "Done." }])));

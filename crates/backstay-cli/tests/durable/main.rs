@@ -13,3 +13,4 @@ mod set_aside;
 #[allow(dead_code)]
 #[path = "../cli/support.rs"]
 mod support;
+mod unknown_outcomes;

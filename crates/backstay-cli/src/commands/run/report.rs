@@ -11,6 +11,8 @@ use crate::console::{Console, text};
 use crate::failure::{Failure, Outcome};
 use crate::storage::StoreFlags;
 
+const IDEMPOTENT_HINT: &str = "If a tool only reads, set `idempotent = true` on it, and the model can try it again.";
+
 /// `shown` says that the answer has been printed as it came.
 pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -> Outcome {
     if console.wants_json() {
@@ -34,6 +36,9 @@ pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -
     for result in run.unknown_outcomes() {
         console.tell(&format!("A call of {} {}.", text::one_line(&result.name, 200), why(WaitReason::UnknownOutcome)));
     }
+    if !run.unknown_outcomes().is_empty() {
+        console.note(IDEMPOTENT_HINT);
+    }
     let steps = text::count(run.steps.into(), "step");
     console.note(&format!("{steps} · {} · {}", text::spent(&run.usage_total), text::elapsed(took)));
     Ok(())
@@ -41,6 +46,9 @@ pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -
 
 pub fn waiting(run_id: &str, pending: &[PendingCall], flags: &StoreFlags, console: &Console) -> Outcome {
     console.tell(&format!("The run {run_id} waits for a person.\n{}", choices(run_id, pending, flags)));
+    if pending.iter().any(|call| call.reason == WaitReason::UnknownOutcome) {
+        console.note(IDEMPOTENT_HINT);
+    }
     if console.wants_json() {
         console.json(&json!({ "run_id": run_id, "status": "waiting", "pending": pending }))?;
     }

@@ -112,3 +112,41 @@ pub async fn a_secret_in_a_decision_is_never_stored_and_reaches_the_tool(backend
     assert!(!json!(answer(stage.resume().await)).to_string().contains("MARK"));
     assert_eq!(*seen.lock().unwrap(), [json!({"note": typed})]);
 }
+
+pub async fn an_approver_sees_filled_arguments_and_a_misfit_edit_is_refused(backend: Backend) {
+    let calls = Calls::default();
+    let pay = calls.tool("pay", AT_ONCE).raw_schema(json!({"properties": {"id": {"type": "integer"}}}));
+    let pay = pay.depends_on_tool("find", "order").requires_approval_if(|call| call["order"] == "find");
+    let twice = call("find").and_tool_call("pay", json!({})).and_tool_call("pay", json!({}));
+    let stage =
+        backend.stage(script([twice, Reply::text("done")]).tools([Calls::default().tool("find", AT_ONCE), pay]));
+    let waiting = pending(stage.run("go").await);
+    assert_eq!((waiting.len(), &waiting[0].call.arguments), (1, &json!({"order": "find"})));
+
+    let refused = stage.decide(&waiting[0], Decision::Edit { arguments: json!({"id": "7"}) }).await.unwrap_err();
+    assert!(refused.code == ErrorCode::InvalidRequest && !refused.is_conflict(), "{refused}");
+    stage.decide(&waiting[0], Decision::Approve).await.unwrap();
+    assert!(results(&answer(stage.resume().await).transcript)[2].duplicate);
+    assert_eq!(calls.count(), 1);
+}
+
+pub async fn a_sub_agents_unknown_outcome_makes_the_outer_run_wait(backend: Backend) {
+    let calls = Calls::default();
+    let inner =
+        script([call("pay"), Reply::text("paid")]).tool(calls.tool("pay", NEVER).timeout(Duration::from_secs(1)));
+    let helper = inner.build().unwrap().as_tool("helper").unwrap();
+    let delegate = Reply::tool_call("helper", json!({"prompt": "pay"}));
+    let agent = script([delegate, call("pay"), Reply::text("unsure")]).tools([helper, calls.tool("pay", AT_ONCE)]);
+    let stage = backend.stage(agent);
+    let waiting = pending(stage.run("go").await);
+    assert!(waiting[0].cause.as_ref().unwrap().contains("Inside it, `pay`"), "{waiting:?}");
+
+    stage.decide(&waiting[0], Decision::Deny { reason: String::new() }).await.unwrap();
+    assert_eq!((&*answer(stage.resume().await).output_text, calls.count()), ("unsure", 1));
+    assert_eq!(stage.summary().await.unknown_outcomes[0].unknown_inside[0].name, "pay");
+}
+
+pub async fn a_failed_run_says_whether_it_has_acted(backend: Backend) {
+    let agent = script([call("pay"), Reply::status(400)]).tool(Calls::default().tool("pay", AT_ONCE));
+    assert!(backend.stage(agent).run("go").await.unwrap_err().context.acted);
+}
