@@ -31,7 +31,7 @@ impl Console {
         Ok(())
     }
 
-    /// Not progress: `--quiet` must not hide that the text above is void.
+    /// Says that the text above is void. This is not progress, so `--quiet` does not hide it.
     pub(super) fn restarted(&self) {
         self.aside("(the text above was cut off; the answer starts over)\n");
     }

@@ -52,7 +52,8 @@ impl Console {
     }
 
     fn tool_result(&self, prefix: &str, result: &ToolResult, started: Option<Instant>) {
-        let (name, content) = (one_line(&result.name, WIDTH), one_line(&result.content, 2 * WIDTH));
+        let name = one_line(&result.name, WIDTH);
+        let content = one_line(&result.content, 2 * WIDTH);
         let time = started.map(|started| format!(" ({})", elapsed(started.elapsed()))).unwrap_or_default();
         match result.status {
             ResultStatus::Ok => self.note(&format!("{prefix}← {name}{time} {}", one_line(&result.content, WIDTH))),

@@ -4,7 +4,7 @@ use super::Console;
 use super::text::one_line;
 use crate::failure::Outcome;
 
-/// More than any id, which is of no use if it is cut.
+/// A cell is cut to this width. It is longer than any id, since a cut id is of no use.
 const WIDEST: usize = 400;
 
 impl Console {

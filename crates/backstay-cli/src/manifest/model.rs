@@ -74,7 +74,8 @@ fn price(table: &mut Table<'_>) -> Price {
 
 pub(super) fn scripted_reply(table: &mut Table<'_>) -> ScriptedReply {
     table.require_either("text", "tool");
-    let (text, arguments) = (table.or_default("text"), Value::Object(table.object("arguments").unwrap_or_default()));
+    let text = table.or_default("text");
+    let arguments = Value::Object(table.object("arguments").unwrap_or_default());
     let fault = |word: Value| word.as_str().map_or_else(|| word.to_string().parse(), str::parse);
     ScriptedReply {
         said: table.get("tool").map_or(Said::Text(text), |tool| Said::ToolCall { tool, arguments }),

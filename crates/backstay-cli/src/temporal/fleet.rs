@@ -44,19 +44,20 @@ pub async fn follow(
     outcome: impl Future<Output = Result<Outcome>>,
     console: &Console,
 ) -> Result<Driven> {
-    let (token, mut outcome) = (signal::cancellation_token()?, Box::pin(outcome));
+    let token = signal::cancellation_token()?;
+    let mut outcome = Box::pin(outcome);
     console.status("waiting for a worker to finish the run");
     let outcome = match token.run_until_cancelled(&mut outcome).await {
         Some(outcome) => outcome,
         None => {
             let stop = async {
-                // It may have ended just now, or not have begun.
+                // Cancelling fails if the run has just ended or has not begun. Its outcome says which.
                 drop(fleet.cancel(id).await);
                 outcome.await
             };
-            let unanswered = "the run has not stopped yet; `backstay runs show` says how it stands";
+            let still_running = "the run has not stopped yet; `backstay runs show` says how it stands";
             let stopped = tokio::time::timeout(STOP_WAIT, stop).await;
-            stopped.unwrap_or_else(|_| Err(backstay::Error::new(backstay::ErrorCode::Cancelled, unanswered)))
+            stopped.unwrap_or_else(|_| Err(backstay::Error::new(backstay::ErrorCode::Cancelled, still_running)))
         }
     };
     Ok(Driven { outcome: outcome?, shown: false })

@@ -28,7 +28,7 @@ impl TemporalFlags {
         flags.into_iter().filter_map(|(flag, value)| Some((flag, value.as_deref()?)))
     }
 
-    /// Stops a command that is about to use the store from passing these flags over.
+    /// Fails if one of these flags is set. A command calls it before it opens the store, so that none is ignored.
     pub fn refuse(&self) -> backstay::Result<()> {
         let problem = match self.given().next() {
             None => return Ok(()),

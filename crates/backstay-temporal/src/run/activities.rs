@@ -79,6 +79,11 @@ impl RunActivities {
                     self.logs.forget(&task.run.id);
                 }
                 let records = act(&executor, looked_up, task.work, &log, input.as_ref(), heartbeat).await;
+                if let (Work::Start(key), Some(input), Some(started)) = (task.work, &input, records.first())
+                    && let Some(redacted) = input.redacted_as(&started.body.messages)
+                {
+                    objects.overwrite(key, &redacted).await?;
+                }
                 (Some(executor), records)
             }
             Err(error) if !self.agents.contains_key(&task.run.agent) && tries < TRIES_FOR_AN_AGENT => {

@@ -3,7 +3,7 @@ use std::time::Duration;
 use backstay::agent::{Input, Run};
 use backstay::internal::run::check_run_id;
 use backstay::model::Digest;
-use backstay::{Agent, Bound, Budget, Result};
+use backstay::{Agent, Bound, Budget, Message, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -99,6 +99,12 @@ impl RunRequest {
 }
 
 impl RunInput {
+    /// This with the messages that its run started with, if a secret was redacted from those. The process that queued the
+    /// run need not have known the agent's secrets.
+    pub(super) fn redacted_as(&self, messages: &[Message]) -> Option<Self> {
+        (self.input.messages() != messages).then(|| Self { input: messages.to_vec().into(), ..self.clone() })
+    }
+
     /// Tells a repeated run from a clash of ids.
     pub(super) fn digest(&self) -> Digest {
         Digest::of(&serde_json::to_value((&self.input, &self.context)).unwrap_or_default())

@@ -28,7 +28,11 @@ async fn histories_hold_no_text_or_secret_and_replay() {
     let job = agent.build().unwrap().every(Duration::from_secs(86_400)).name("daily").define("CANARY job").unwrap();
     let _working = Working::start(fleet.worker().job(job));
 
-    let waiting = pending(fleet.run(RunRequest::new("clerk", "CANARY prompt").id("a").context("CANARY context")).await);
+    let waiting = pending(
+        fleet
+            .run(RunRequest::new("clerk", "CANARY prompt with CANARY-private").id("a").context("CANARY context"))
+            .await,
+    );
     let edit = Decision::Edit { arguments: json!({"note": "CANARY edit with CANARY-private"}) };
     fleet.decide("a", &waiting[0].id, edit, "CANARY person").await.unwrap();
     assert!(fleet.outcome("a").await.unwrap_err().message.contains("CANARY error"));

@@ -39,5 +39,11 @@ pub use sealed::Sealed;
 pub(crate) use stream::{StreamRedactor, StreamTail};
 pub use value::Secret;
 
+/// A value with fewer bytes, such as a PIN, turns up by chance in anyone's words and in any Base64.
+const SHORT: usize = 6;
+
+/// A value with this many bytes does not turn up by chance, even inside a longer word.
+const LONG: usize = 12;
+
 /// What stands where a secret was.
 pub(crate) const REDACTED: &str = "[redacted]";

@@ -4,9 +4,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde_json::Value;
 
-use super::REDACTED;
 use super::names::{is_credential, is_credential_in_http, is_password};
-use super::pattern::{LONG, SHORT};
+use super::{LONG, REDACTED, SHORT};
 
 /// The words that come before the token in an `Authorization` header.
 const SCHEMES: [&str; 5] = ["apikey", "basic", "bearer", "key", "token"];

@@ -8,13 +8,7 @@ use memchr::memmem::Finder;
 
 use super::escapes::decode;
 use super::spellings::in_base64;
-use super::{REDACTED, Secret};
-
-/// A value with fewer bytes, such as a PIN, turns up by chance in anyone's words and in any Base64.
-pub(super) const SHORT: usize = 6;
-
-/// A value with this many bytes does not turn up by chance, even inside a longer word.
-pub(super) const LONG: usize = 12;
+use super::{LONG, REDACTED, SHORT, Secret};
 
 /// How many layers of escapes are undone, as for a URL in JSON in JSON.
 pub(super) const LAYERS: usize = 3;

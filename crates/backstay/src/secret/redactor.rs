@@ -4,9 +4,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::names::{is_credential, is_credential_in_http};
-use super::pattern::{Kind, LAYERS, LONG, Pattern};
+use super::pattern::{Kind, LAYERS, Pattern};
 use super::search::Search;
-use super::{REDACTED, json, parts};
+use super::{LONG, REDACTED, json, parts};
 
 /// What people give for a key to a server that wants none. Removing these words would garble text and hide nothing.
 const PLACEHOLDER_KEYS: [&str; 16] = [
@@ -97,7 +97,7 @@ impl Redactor {
     /// The redactor for a server's list of tools. It leaves short values, which would turn `"maximum": 42` into text.
     #[cfg(feature = "mcp")]
     pub(crate) fn for_schemas(&self) -> Self {
-        self.only(|pattern| pattern.secret.expose().len() >= super::pattern::SHORT)
+        self.only(|pattern| pattern.secret.expose().len() >= super::SHORT)
     }
 
     /// Whether it knows no secret.

@@ -3,7 +3,7 @@
 use percent_encoding::percent_encode_byte;
 use serde_json::Value;
 
-use super::pattern::SHORT;
+use super::SHORT;
 
 /// The signs that URL encoders leave alone: RFC 3986's, Python's `quote`, JavaScript's `encodeURIComponent` and
 /// `encodeURI`, HTML forms, PHP's `urlencode`, and none.

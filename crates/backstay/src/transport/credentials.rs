@@ -70,16 +70,16 @@ impl Credentials {
 
     /// Adds the key, and gives it back unless it is the fixed one.
     pub(super) async fn sign(&self, headers: &mut HeaderMap, for_this_call: Option<&Secret>) -> Result<Option<Secret>> {
-        let passing = match (for_this_call, &self.key) {
+        let attempt_key = match (for_this_call, &self.key) {
             (Some(key), _) => Some(key.clone()),
             (None, Key::Rotating(fetch)) => Some(fetch().await.inspect(|key| self.remember(key))?),
             (None, _) => None,
         };
-        let header = passing.as_ref().map(|key| self.header.with(key)).transpose()?;
+        let header = attempt_key.as_ref().map(|key| self.header.with(key)).transpose()?;
         if let Some((name, value)) = header.or_else(|| self.fixed.clone()) {
             headers.insert(name, value);
         }
-        Ok(passing)
+        Ok(attempt_key)
     }
 }
 

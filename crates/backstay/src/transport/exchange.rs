@@ -23,7 +23,7 @@ pub(super) struct Exchange {
     /// The provider's and the caller's. They are joined only when there is an error to clean.
     redactors: [Redactor; 2],
     /// A key that was used in place of a fixed one.
-    passing_key: Option<Secret>,
+    attempt_key: Option<Secret>,
 }
 
 impl Exchange {
@@ -39,7 +39,7 @@ impl Exchange {
         error.status = self.status;
         error.request_id.clone_from(&self.request_id);
         let [own, callers] = &self.redactors;
-        let key = self.passing_key.as_ref().map_or("", Secret::expose);
+        let key = self.attempt_key.as_ref().map_or("", Secret::expose);
         // Redacting comes first, as half a secret would not be found.
         let mut error = error.redacted(&own.and(callers).with_api_key(key));
         cut(&mut error.message, LONGEST_MESSAGE);
@@ -70,11 +70,11 @@ impl HttpProvider {
             status: None,
             request_id: None,
             redactors: [self.credentials.redactor(), callers_secrets.clone()],
-            passing_key: None,
+            attempt_key: None,
         };
         let posted = async {
             let mut request = self.endpoint.post(path)?;
-            exchange.passing_key = self.credentials.sign(request.headers_mut(), attempt.api_key.as_ref()).await?;
+            exchange.attempt_key = self.credentials.sign(request.headers_mut(), attempt.api_key.as_ref()).await?;
             self.http.execute(request, self.spare.lend(body), attempt.connect_timeout).await
         };
         let mut response = match posted.await {

@@ -219,3 +219,18 @@ async fn a_decision_on_a_suspended_run_is_redacted_before_the_run_is_serialised(
     agent.resume(serde_json::from_str::<backstay::agent::SuspendedRun>(&stored).unwrap()).await.unwrap();
     assert_eq!(seen.all(), [arguments]);
 }
+
+#[tokio::test]
+async fn a_dependant_takes_the_marker_from_a_tool_that_wrote_it_but_not_from_a_person() {
+    let marked = json!({"account": "[redacted]"});
+    let cases =
+        [(Decision::Approve, vec![json!({"order": marked})]), (Decision::Supply { result: marked.clone() }, vec![])];
+    for (decision, expected) in cases {
+        let (seen, given) = (Seen::default(), marked.clone());
+        let find = giving("find", move |_| given.clone()).requires_approval();
+        let tools = [find, seen.tool("pay", 0).depends_on_tool("find", "order")];
+        let agent = model_of([call("find"), call("pay")]).client().agent("m").tools(tools).build().unwrap();
+        agent.resume(decided(suspended(agent.start("go")).await, decision)).await.unwrap();
+        assert_eq!(seen.all(), expected);
+    }
+}

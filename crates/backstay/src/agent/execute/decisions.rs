@@ -47,6 +47,7 @@ impl Executor {
                 shown.clone()
             }
         };
+        draft.is_second_hand = true;
         self.finished(draft, Ok(Output::Value(result)))
     }
 }

@@ -16,7 +16,8 @@ pub(super) struct ResultDraft {
     pub(super) position: usize,
     pub(super) result: ToolResult,
     pub(super) feeds_another: bool,
-    is_sub_agent: bool,
+    /// It comes from a sub-agent or a person, who saw only redacted text. Nobody has the data behind a marker in it.
+    pub(super) is_second_hand: bool,
     is_idempotent: bool,
     is_last_try: bool,
 }
@@ -40,7 +41,7 @@ impl Executor {
             position,
             result,
             feeds_another: self.tool(&call.name).is_some_and(|tool| tool.feeds_another),
-            is_sub_agent: self.tool(&call.name).is_some_and(|tool| tool.is_sub_agent()),
+            is_second_hand: self.tool(&call.name).is_some_and(|tool| tool.is_sub_agent()),
             is_idempotent: log.machine().is_idempotent(position),
             is_last_try: log.machine().is_last_try(position),
         }
@@ -59,12 +60,13 @@ impl Executor {
             Ok(output) => {
                 let is_whole = !matches!(output, Output::Overflowed(_));
                 let real = draft.feeds_another.then(|| json_to_pass_on(&output)).flatten();
-                // A sub-agent's model never saw the secrets, so nobody has the data behind a marker that it repeats.
-                let lacks_data = draft.is_sub_agent && real.as_ref().is_some_and(|json| json.contains(REDACTED));
+                let has_marker = real.as_ref().is_some_and(|json| json.contains(REDACTED));
+                let lacks_data = has_marker && draft.is_second_hand;
                 let (mut content, redacted) = text_of(output, draft.feeds_another, &redactor);
                 draft.result.cut = !is_whole || content.len() > limit;
                 draft.result.redacted |= redacted || lacks_data;
-                if let Some(real) = real.filter(|_| (draft.result.cut || redacted) && !lacks_data)
+                // A dependant takes the marker only from a sealed copy, which shows that the tool itself wrote it.
+                if let Some(real) = real.filter(|_| (draft.result.cut || redacted || has_marker) && !lacks_data)
                     && let Some(whole) = Sealed::of_json(&real, &redactor)
                 {
                     record.body.details = Details::ToolResult { whole: Arc::new(whole) };

@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::error::{Error, ErrorCode};
 use crate::model::{Digest, Message, ResultStatus, Role, ToolCall, ToolResult};
 use crate::run::{RunLog, nesting};
-use crate::secret::Secrets;
+use crate::secret::{REDACTED, Secrets};
 use crate::tool::{Link, ToolError};
 
 /// A call that agrees with the dependant, and its result if it has one.
@@ -60,7 +60,9 @@ pub(super) fn resolve(
     let (value, problem) = match log.whole(candidate.reply_at, candidate.position) {
         Some(whole) => (whole.open(secrets), "holds a secret that has changed, or that the run no longer has"),
         None if result.cut => (None, "was cut, and the whole of it is not at hand"),
-        None if result.redacted => (None, "held a secret, and is not at hand as it was"),
+        None if result.redacted || result.output().contains(REDACTED) => {
+            (None, "held a secret, and is not at hand as it was")
+        }
         None => (value_of(result.output()), "is JSON that is nested too deep or cannot be read"),
     };
     value.map(Some).ok_or_else(|| ToolError::failed(format!("not run: the result of `{}` {problem}", link.upstream)))

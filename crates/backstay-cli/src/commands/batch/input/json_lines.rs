@@ -17,8 +17,9 @@ const MOST_KEYS: usize = 1000;
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 pub fn read(mut lines: Lines, wanted: Wanted<'_>, mut each: impl FnMut(Record) -> io::Result<()>) -> io::Result<()> {
-    let (mut unseen, mut keys, mut first_fault) =
-        ([wanted.prompt, wanted.kept.unwrap_or_default()].concat(), BTreeSet::new(), None);
+    let mut unseen = [wanted.prompt, wanted.kept.unwrap_or_default()].concat();
+    let mut keys = BTreeSet::new();
+    let mut first_fault = None;
     while let Some(line) = lines.next_filled()? {
         if is_comment(&line) {
             continue;
@@ -55,7 +56,9 @@ pub fn is_comment(line: &Line) -> bool {
 /// Python writes a missing number as `NaN`, which JSON lacks, as it does `Infinity`.
 fn without_special_floats(mut rest: &[u8]) -> Vec<u8> {
     const SPECIAL: [(&str, &str); 3] = [("NaN", "null"), ("Infinity", "\"Infinity\""), ("-Infinity", "\"-Infinity\"")];
-    let (mut json, mut in_string, mut is_escaped) = (Vec::with_capacity(rest.len()), false, false);
+    let mut json = Vec::with_capacity(rest.len());
+    let mut in_string = false;
+    let mut is_escaped = false;
     while let Some((&byte, after)) = rest.split_first() {
         let replaced = |(word, by): &(&str, &'static str)| Some((*by, rest.strip_prefix(word.as_bytes())?));
         if !in_string && let Some((by, after)) = SPECIAL.iter().find_map(replaced) {
