@@ -61,6 +61,21 @@ async fn a_bad_request_names_its_cause() {
 }
 
 #[tokio::test]
+async fn a_secret_in_a_decision_is_removed_before_it_is_stored() {
+    let secret = "shop-0123456789";
+    let with_secret = format!("approval = true\nenv = {{ SHOP_TOKEN = '{secret}' }}");
+    let project = Project::with_manifest(MANIFEST.replace("approval = true", &with_secret));
+    let served = Served::start(&project, &[]).await;
+    served.call("POST /api/runs", start("refunder", "r"), 202).await;
+    served.run_when("r", "waiting").await;
+
+    let refusal = served.call("POST /api/runs/r/approve", json!({ "arguments": { "id": secret } }), 400).await;
+    served.call("POST /api/runs/r/deny", json!({ "reason": format!("not with {secret}") }), 200).await;
+    let events = served.send("GET /api/runs/r/events", &[], "").await.body;
+    assert!(events.contains("not with [redacted]") && !format!("{refusal} {events}").contains(secret), "{events}");
+}
+
+#[tokio::test]
 async fn a_call_runs_only_as_it_was_decided_and_the_first_decision_stands() {
     let (project, served) = server().await;
     for id in ["edited", "denied"] {

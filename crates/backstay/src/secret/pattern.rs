@@ -7,7 +7,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 
 use super::escapes::decode;
-use super::spellings::in_base64;
+use super::spellings::{in_base64, in_wrapped_base64};
 use super::{LONG, REDACTED, SHORT, Secret};
 
 /// How many layers of escapes are undone, as for a URL in JSON in JSON.
@@ -63,7 +63,9 @@ impl Pattern {
         let mut pattern = Self { secret: secret.into(), kind, needles: Vec::new() };
         pattern.add(secret, counts);
         if !is_short {
-            in_base64(secret).for_each(|encoded| pattern.add(&encoded, Counts::Anywhere));
+            for encoded in in_base64(secret).chain(in_wrapped_base64(secret)) {
+                pattern.add(&encoded, Counts::Anywhere);
+            }
         }
         Some(pattern)
     }

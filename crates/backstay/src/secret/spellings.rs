@@ -48,6 +48,13 @@ pub(super) fn in_base64(secret: &str) -> impl Iterator<Item = String> {
     })
 }
 
+/// `secret` as the `base64` command writes it, in lines of 76 characters.
+pub(super) fn in_wrapped_base64(secret: &str) -> Option<String> {
+    let encoded = in_base64(secret).next()?;
+    let lines: Vec<_> = encoded.as_bytes().chunks(76).map(String::from_utf8_lossy).collect();
+    Some(lines.join("\n"))
+}
+
 /// If `spelling` is Base64, what the characters around it depend on: the length of `secret` modulo three, and the
 /// bits at its ends that those characters may hold. Only a secret with the same joints can take its place.
 pub(super) fn base64_joints(secret: &str, spelling: &str) -> Option<[usize; 3]> {

@@ -91,6 +91,9 @@ async fn a_short_password_is_not_echoed_but_a_placeholder_key_is() {
 
 #[tokio::test]
 async fn a_credential_is_not_echoed_in_base64() {
+    let wrapped = shell(r#"printf %s "$LONG" | base64"#, ".".as_ref()).secret_env("LONG", "0123456789".repeat(15));
+    assert_eq!(wrapped.run(&json!({})).await.unwrap(), "[redacted]");
+
     let script = r#"for user in ada: adam: adela:; do printf %s "$user$SHOP_TOKEN" | base64; done"#;
     let command = shell(script, ".".as_ref()).env("SHOP_TOKEN", "shop-0123456789abcdef");
     let said = command.run(&json!({})).await.unwrap();
