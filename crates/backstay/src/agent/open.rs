@@ -8,7 +8,7 @@ use super::journal::{Claim, Durability, Journal, Opened};
 use super::run::{Run, Source};
 use crate::error::{Error, ErrorCode, Result};
 use crate::model::Bound;
-use crate::run::{AgentEvent, RunLog, SuspendedRun};
+use crate::run::{AgentEvent, Entry, Record, RunLog, SuspendedRun};
 
 impl Run {
     pub(super) async fn open(&mut self, token: &CancellationToken) -> Result<(RunLog, Option<Box<dyn Journal>>)> {
@@ -35,6 +35,11 @@ impl Run {
         let stored_input = opened.log.start().and_then(|start| start.input_digest);
         if stored_input.is_some() && self.input_digest().is_some_and(|given| Some(given) != stored_input) {
             return Err(Error::conflict(format!("the run `{}` exists, with another input or context", self.run_id())));
+        }
+        if let Source::Suspended(run) = &self.source
+            && was_overruled(run, &opened.log)
+        {
+            return Err(Error::conflict(format!("someone else has already decided otherwise on run `{}`", run.run_id)));
         }
         self.charge_earlier_work(&opened);
         let Opened { log, journal, listener, was_set_aside, .. } = opened;
@@ -103,10 +108,24 @@ impl Run {
 async fn record_decisions(store: &dyn Durability, run: &SuspendedRun) -> Result<()> {
     for (call_id, decision, by) in &run.decisions {
         match store.decide(&run.run_id, call_id, decision.clone(), by).await {
-            // Someone else decided first, or the wait is over. The run's outcome shows what became of the call.
+            // The call no longer waits. The claim finds out whether it was decided otherwise, or the run is over.
             Err(error) if error.is_conflict() || error.code == ErrorCode::Timeout => {}
             recorded => recorded?,
         }
     }
     Ok(())
+}
+
+/// Whether `stored` has another verdict on a call than the one that was given on `run` in memory.
+fn was_overruled(run: &SuspendedRun, stored: &RunLog) -> bool {
+    let records = run.log.records();
+    let first_own = records.len().saturating_sub(run.decisions.len());
+    let verdicts = |records: &[Record]| -> Vec<_> {
+        // The decisions on one wait follow each other in the log.
+        let decided =
+            |record: &Record| if let Entry::Decided(call, it) = record.entry { Some((call, it)) } else { None };
+        records.iter().skip(first_own).map_while(decided).collect()
+    };
+    let in_store = verdicts(stored.records());
+    verdicts(records).iter().any(|own| in_store.iter().any(|stored| stored.0 == own.0 && stored.1 != own.1))
 }

@@ -1,6 +1,7 @@
 //! One agent over many keyed inputs, with bounded concurrency and memory.
 
 mod outage;
+mod row;
 mod rows;
 mod shared;
 #[cfg(feature = "durable")]
@@ -9,7 +10,8 @@ mod stored;
 mod unstored;
 
 use futures_util::Stream;
-pub use rows::{Row, Rows};
+pub use row::Row;
+pub use rows::Rows;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 

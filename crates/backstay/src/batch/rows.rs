@@ -10,27 +10,11 @@ use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOw
 use tracing::Instrument;
 
 use super::Batch;
+use super::row::Row;
 use super::shared::Shared;
 use crate::error::{Error, ErrorCode, Result};
-use crate::model::ToolResult;
 use crate::policy::Meter;
-use crate::run::{AgentRun, Input};
-
-/// One input's outcome.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Row {
-    /// The input's key.
-    pub key: String,
-    /// The id of its run.
-    pub run_id: String,
-    /// The answer or the failure. A row that waits for a person has the code `Waiting`.
-    pub result: Result<AgentRun>,
-    /// The results that told the model of a call whose outcome is unknown, whether or not the row then succeeded.
-    pub unknown_outcomes: Vec<ToolResult>,
-    /// The outcome was in the store already, and cost nothing now.
-    pub replayed: bool,
-}
+use crate::run::Input;
 
 /// A batch's rows, in the order that they finish.
 ///

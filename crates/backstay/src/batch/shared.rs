@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::Batch;
 use super::outage::Outage;
-use super::{Batch, Row};
+use super::row::Row;
 use crate::agent::answer::AnswerFormat;
 use crate::agent::journal::Manager;
 use crate::error::{Error, ErrorCode, Result};

@@ -146,6 +146,22 @@ async fn a_decision_on_the_suspended_value_reaches_the_store() {
 }
 
 #[tokio::test]
+async fn a_decision_on_the_suspended_value_that_the_store_refuses_is_an_error() {
+    let shop = Shop::new();
+    let store = shop.open().await;
+    let agent = shop.agent(&store, shop.refund().requires_approval()).build().unwrap();
+    let mut waiting = suspended(agent.start("go").id("r").outcome().await);
+    let call = waiting.pending().remove(0).id;
+    store.decide("r", &call, Decision::Approve, "first").await.unwrap();
+    waiting.decide(&call, Decision::Deny { reason: "No.".into() }, "second").unwrap();
+    assert!(agent.resume(waiting.clone()).await.unwrap_err().is_conflict());
+    assert!(shop.refunds().is_empty());
+
+    let elsewhere = shop.agent(&backstay::Store::in_memory().unwrap(), shop.refund()).build().unwrap();
+    assert!(elsewhere.resume(waiting).await.unwrap_err().is_not_found());
+}
+
+#[tokio::test]
 async fn a_stored_run_says_that_it_has_acted_unless_it_is_being_resumed() {
     let shop =
         Shop::with(ScriptedModel::new([Reply::tool_call("refund", json!({})), Reply::status(503), Reply::status(503)]));

@@ -54,7 +54,7 @@ enum Action {
         /// Only those that ended longer ago than this, like 30d
         #[arg(long, value_name = "TIME", value_parser = backstay::policy::parse_duration)]
         older_than: Duration,
-        /// First mark this batch as finished, though not all its rows succeeded; `batch` in a row's JSON is its name
+        /// Declare this batch finished, so that its rows may go once that is as long ago; OUT.batch has its name
         #[arg(long, value_name = "NAME")]
         finish_batch: Vec<String>,
     },

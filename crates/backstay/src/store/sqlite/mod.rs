@@ -13,5 +13,7 @@ mod readers;
 mod runs;
 mod session;
 mod sql;
+#[cfg(test)]
+mod tests;
 mod transaction;
 mod writer;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Params, Row};
 
-use super::fault::Fault;
+use super::fault::{Fault, storage};
 use super::liveness;
 use super::session::Session;
 use super::sql::{Json, Micros, Sql, integer};
@@ -109,33 +109,40 @@ pub(super) fn journal(connection: &Connection, run: RunKey, from: usize) -> Resu
 
 pub(super) fn append(session: &Session<'_>, append: &Append) -> Result<Appended> {
     let Append { run, owner, commit, reopens } = append;
-    if !liveness::has_row(session, *owner)? {
-        return Ok(Appended::LeaseLost);
-    }
-    let sql = "SELECT owner IS ?2, cancel_requested, (SELECT records IS ?4 FROM run_records WHERE run = ?1 AND first = ?3) \
-               FROM runs WHERE key = ?1";
-    let found: Option<(bool, bool, Option<bool>)> =
-        session.one(sql, (run, owner, integer(commit.first), &commit.records), |row| Ok(row.try_into()?))?;
-    let Some((is_owner, cancel_requested, has_same_records)) = found else { return Ok(Appended::NotOwner) };
-    match has_same_records {
-        Some(true) => {}
-        None if is_owner => {
-            write_commit(session, *run, commit)?;
-            if *reopens {
-                session.execute_cached("UPDATE runs SET reopened = 1 WHERE key = ?", [run])?;
-            }
+    let sql = "SELECT owner IS ?2, cancel_requested FROM runs, owners WHERE key = ?1 AND owners.id = ?2";
+    let found: Option<(bool, bool)> = session.one(sql, (run, owner), |row| Ok(row.try_into()?))?;
+    let Some((is_owner, cancel_requested)) = found else {
+        return Ok(if liveness::has_row(session, *owner)? { Appended::NotOwner } else { Appended::LeaseLost });
+    };
+    if is_owner && insert_records(session, *run, commit)? {
+        update_row(session, *run, commit)?;
+        if *reopens {
+            session.execute_cached("UPDATE runs SET reopened = 1 WHERE key = ?", [run])?;
         }
-        _ => return Ok(Appended::NotOwner),
+        return Ok(Appended::Written { cancel_requested });
     }
-    Ok(Appended::Written { cancel_requested })
+    // An earlier try may have committed, and even released the run, though it reported a failure.
+    let sql = "SELECT 1 FROM run_records WHERE run = ? AND first = ? AND records = ?";
+    let earlier_try = session.one(sql, (run, integer(commit.first), &commit.records), |_| Ok(()))?;
+    Ok(earlier_try.map_or(Appended::NotOwner, |()| Appended::Written { cancel_requested }))
+}
+
+pub(super) fn write_commit(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<()> {
+    if !insert_records(session, run, commit)? {
+        return Err(storage("the run's journal already has records in that place"));
+    }
+    update_row(session, run, commit)
+}
+
+/// Returns false, having written nothing, if the journal already has a commit in that place.
+fn insert_records(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<bool> {
+    let Some(records) = &commit.records else { return Ok(true) };
+    let sql = "INSERT INTO run_records (run, first, records) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+    Ok(session.execute_cached(sql, (run, integer(commit.first), records))? == 1)
 }
 
 /// Setting a column rewrites its indexes even if its value stays, so the indexed ones are set only at a release.
-pub(super) fn write_commit(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<()> {
-    if let Some(records) = &commit.records {
-        let sql = "INSERT INTO run_records (run, first, records) VALUES (?, ?, ?)";
-        session.execute_cached(sql, (run, integer(commit.first), records))?;
-    }
+fn update_row(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<()> {
     session.execute_cached(
         "UPDATE runs SET updated_at = ?, steps = ?, usage = ?, spent_tokens = ?, spent_usd = ?, title = coalesce(?, title), \
          unknown_outcomes = ?, crashes = iif(?, 0, crashes) WHERE key = ?",
