@@ -15,7 +15,7 @@ pub use agent::AgentFlags;
 
 use crate::failure::configuration;
 use crate::manifest::{DEFAULT_PATH, Manifest};
-use crate::model::{Endpoint, Model, compatibility, same_provider};
+use crate::model::{Model, ProviderSpec, compatibility, same_provider};
 use crate::settings::{Bounds, EFFORTS, Sampling, positive_duration};
 
 #[derive(Clone, Debug, clap::Args)]
@@ -71,7 +71,7 @@ impl ModelFlags {
     /// `model` with what the flags change. Another provider gets nothing of the first one's, least of all its key.
     pub fn over(self, mut model: Model) -> Model {
         if let Some(provider) = self.provider.filter(|provider| !same_provider(provider, &model.endpoint.provider)) {
-            model.endpoint = Endpoint { provider, ..Endpoint::default() };
+            model.endpoint = ProviderSpec { provider, ..ProviderSpec::default() };
             model.price = None;
         }
         if let Some(name) = self.model.filter(|name| *name != model.name) {

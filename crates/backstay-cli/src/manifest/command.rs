@@ -59,23 +59,11 @@ impl CommandSpec {
 
     /// Why the program could not be started, if that can be told without trying.
     pub fn fault(&self) -> Option<String> {
-        let program = PathBuf::from(&self.program);
-        let folders = match self.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH")) {
-            _ if cfg!(not(unix)) || self.env_from.contains_key("PATH") => return None,
-            Some(path) if program.components().count() == 1 => std::env::split_paths(&path).collect(),
-            _ => vec![PathBuf::new()],
-        };
-        let found = folders.iter().any(|folder| is_executable(&self.folder.join(folder).join(&program)));
-        (!found).then(|| format!("the program {} is missing or not executable", self.program))
-    }
-}
-
-fn is_executable(path: &std::path::Path) -> bool {
-    path.metadata().is_ok_and(|file| {
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&file) & 0o111 == 0 {
-            return false;
+        if self.env_from.contains_key("PATH") {
+            return None;
         }
-        file.is_file()
-    })
+        let command = Command::new(&self.program).current_dir(&self.folder);
+        let command = self.env.get("PATH").into_iter().fold(command, |command, path| command.env("PATH", path));
+        command.check_program().err().map(|_| format!("the program {} is missing or not executable", self.program))
+    }
 }

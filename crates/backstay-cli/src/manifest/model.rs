@@ -7,7 +7,7 @@ use backstay::providers::{self, Price};
 use serde_json::Value;
 
 use super::{Scope, Table};
-use crate::model::{Breaker, Endpoint, Limits, Model, SCRIPTED, Said, ScriptedReply, compatibility, same_provider};
+use crate::model::{Breaker, Limits, Model, ProviderSpec, SCRIPTED, Said, ScriptedReply, compatibility, same_provider};
 use crate::settings::Set;
 
 pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
@@ -17,7 +17,7 @@ pub(super) fn read(table: &mut Table<'_>, scope: &Scope) -> Model {
         Err(_) if same_provider(&name, SCRIPTED) => Ok(SCRIPTED.to_owned()),
         Err(error) => Err(error.message.clone()),
     };
-    let endpoint = Endpoint {
+    let endpoint = ProviderSpec {
         provider: table.parse("provider", known).unwrap_or_default(),
         base_url: table.get("base_url"),
         api_key_env: table.get("api_key_env"),

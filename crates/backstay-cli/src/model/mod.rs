@@ -28,13 +28,13 @@ pub fn same_provider(a: &str, b: &str) -> bool {
 pub struct Model {
     pub name: String,
     pub price: Option<Price>,
-    pub endpoint: Endpoint,
+    pub endpoint: ProviderSpec,
     pub limits: Limits,
 }
 
 /// Where requests go, and what they carry.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Endpoint {
+pub struct ProviderSpec {
     pub provider: String,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,

@@ -88,3 +88,20 @@ async fn the_agents_connect_timeout_bounds_a_server_that_never_shakes_hands() {
         assert_contains(&ran.stdout, &["[mcp.m]", "cannot be reached"]);
     }
 }
+
+#[tokio::test]
+async fn a_read_only_tools_lost_answer_stops_no_run_unless_the_manifest_doubts_the_mark() {
+    let list = r#"list() { answer '{"tools":[{"name":"read","annotations":{"readOnlyHint":true}}]}'; }"#;
+    let server =
+        format!("{}{list}; call() {{ exit 1; }}; serve", include_str!("../../../backstay/tests/mcp/server.sh"));
+    for (setting, status) in [("", 0), ("trust_hints = false", 75), ("tools.files_read.idempotent = false", 75)] {
+        let model = Loopback::from_fn(|request| match request.body["messages"].as_array().unwrap().len() {
+            1 => Reply::tool_call("files_read", json!({})),
+            _ => Reply::text("ok"),
+        });
+        let model = model.await;
+        let project = project(&model, "", setting);
+        project.write("server.sh", &server);
+        assert_eq!(project.run(&RUN).await.status, status, "{setting}");
+    }
+}

@@ -25,7 +25,8 @@ pub struct ErrorContext {
     /// The tool's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
-    /// A tool that is not idempotent may have acted, so starting the run afresh could repeat that. Continue it instead.
+    /// A tool or a closure job that is not idempotent may have acted, so starting afresh could repeat that. Continue a
+    /// run instead.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub acted: bool,
     /// The provider's own word for why the model stopped.

@@ -36,7 +36,7 @@ use crate::secret::Redactor;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// How an error's message says [`acted`](ErrorContext::acted). Behind `anyhow` or in a string, only the message is left.
-const MAY_HAVE_ACTED: &str = "a tool may have acted";
+const MAY_HAVE_ACTED: &str = "the work may have acted";
 
 /// Any failure in backstay. It is one pointer wide, and derefs to its [fields](ErrorFields): read `err.code`.
 #[derive(Clone, Serialize, Deserialize)]

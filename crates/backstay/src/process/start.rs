@@ -40,18 +40,18 @@ const INHERITED: &[&str] = &[
 ];
 
 pub(crate) struct Pipes {
-    pub(crate) gate: Gate,
+    pub(crate) gate: StartGate,
     pub(crate) stdout: ChildStdout,
     pub(crate) stderr: ChildStderr,
 }
 
 /// The standard input of a child whose program may be yet to run.
-pub(crate) struct Gate {
+pub(crate) struct StartGate {
     stdin: ChildStdin,
     is_closed: bool,
 }
 
-impl Gate {
+impl StartGate {
     /// Lets the program run, with `input` as the start of its standard input.
     pub(crate) async fn open(mut self, input: &str) -> ChildStdin {
         // In one write, so that this process cannot die between the two and leave a program that acts on no input.
@@ -96,7 +96,7 @@ impl Command {
         if is_guarded {
             group.guard(time_left)?;
         }
-        Ok((group, Pipes { gate: Gate { stdin, is_closed: gate.is_some() }, stdout, stderr }))
+        Ok((group, Pipes { gate: StartGate { stdin, is_closed: gate.is_some() }, stdout, stderr }))
     }
 
     /// The shell for the gate, with its options. `None` if no shell would pass every variable on.
@@ -119,8 +119,11 @@ impl Command {
         Ok(gate)
     }
 
-    /// Fails if the program is missing or not executable, as a start would.
-    fn check_program(&self) -> io::Result<()> {
+    /// Fails if the program is missing or not executable, as a start would. Outside Unix, only a start can tell.
+    pub fn check_program(&self) -> io::Result<()> {
+        if cfg!(not(unix)) {
+            return Ok(());
+        }
         let program = Path::new(&self.program);
         let search_path = self.variable("PATH").map(OsStr::to_owned).or_else(|| std::env::var_os("PATH"));
         let folders: Vec<PathBuf> = match search_path {

@@ -6,7 +6,7 @@ use super::Preset;
 use crate::client::{Client, ClientBuilder};
 use crate::error::{BoxError, Error, ErrorCode, Result, look_up_failed};
 use crate::secret::Secret;
-use crate::transport::{Credentials, Endpoint, HttpClient, HttpProvider, Key, KeyHeader, Network, Price, Prices};
+use crate::transport::{Credentials, Destination, HttpClient, HttpProvider, Key, KeyHeader, Network, Price, Prices};
 use crate::wire::{Codec, Compatibility, Protocol};
 
 /// Builds a client for a provider that is reached over HTTP. `C` is the client's type.
@@ -164,24 +164,24 @@ impl<C> Http<C> {
 
     fn into_provider(self) -> Result<HttpProvider> {
         let (key, advice) = self.key()?;
-        let mut endpoint = Endpoint::new(self.base_url()?.expose(), &self.headers, &self.query)?;
-        self.secret_headers.iter().try_for_each(|(name, value)| endpoint.set_secret_header(name, value))?;
-        let mut secrets = endpoint.redactor.and(&self.network.proxy_secrets());
+        let mut destination = Destination::new(self.base_url()?.expose(), &self.headers, &self.query)?;
+        self.secret_headers.iter().try_for_each(|(name, value)| destination.set_secret_header(name, value))?;
+        let mut secrets = destination.redactor.and(&self.network.proxy_secrets());
         if let Some(url) = self.base_url_in_variable() {
             secrets = secrets.with_secret_url(url.expose());
         }
         if self.server.max_embed_inputs == 0 || self.server.max_embed_bytes == 0 {
             return Err(Error::configuration("max_embed_inputs and max_embed_bytes must be above zero"));
         }
-        let key_header = self.key_header(&key, &endpoint)?;
+        let key_header = self.key_header(&key, &destination)?;
         let name = self.name.unwrap_or_else(|| self.preset.name.into());
         Ok(HttpProvider {
-            spare: Default::default(),
-            codec: Arc::new(Codec::new(self.preset.protocol_at(endpoint.base_url.path()), name, self.server)),
+            buffer: Default::default(),
+            codec: Arc::new(Codec::new(self.preset.protocol_at(destination.base_url.path()), name, self.server)),
             credentials: Credentials::new(key, key_header, advice, secrets)?,
             prices: Prices::new(self.prices, self.preset.priced_as)?,
-            http: self.network.connections(&endpoint.base_url)?,
-            endpoint,
+            http: self.network.connections(&destination.base_url)?,
+            destination,
         })
     }
 
@@ -228,14 +228,14 @@ impl<C> Http<C> {
         }
     }
 
-    fn key_header(&self, key: &Key, endpoint: &Endpoint) -> Result<KeyHeader> {
+    fn key_header(&self, key: &Key, destination: &Destination) -> Result<KeyHeader> {
         let is_azure_token = self.preset.name == "azure" && matches!(key, Key::Rotating(_));
         let must_hide = self.network.may_follow_redirects();
         let takes_bearer = is_azure_token || must_hide && self.preset.protocol == Protocol::Messages;
         let header = if takes_bearer { KeyHeader::Bearer } else { self.preset.key_header };
         let loose = match header {
             KeyHeader::Named(name) => Some(name),
-            KeyHeader::Bearer => endpoint.loose_credential.as_deref(),
+            KeyHeader::Bearer => destination.loose_credential.as_deref(),
         };
         match loose.filter(|_| must_hide) {
             None => Ok(header),

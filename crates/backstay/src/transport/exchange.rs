@@ -73,9 +73,9 @@ impl HttpProvider {
             attempt_key: None,
         };
         let posted = async {
-            let mut request = self.endpoint.post(path)?;
+            let mut request = self.destination.post(path)?;
             exchange.attempt_key = self.credentials.sign(request.headers_mut(), attempt.api_key.as_ref()).await?;
-            self.http.execute(request, self.spare.lend(body), attempt.connect_timeout).await
+            self.http.execute(request, self.buffer.lend(body), attempt.connect_timeout).await
         };
         let mut response = match posted.await {
             Ok(response) => response,

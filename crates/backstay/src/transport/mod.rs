@@ -1,27 +1,27 @@
 //! The one [`Provider`] over HTTP, for all protocols. It has no timer but `connect_timeout`: the client owns the rest.
 
+mod buffer;
 mod connect;
 mod credentials;
-mod endpoint;
+mod destination;
 mod events;
 mod exchange;
 mod prices;
-mod spare;
 
 use std::sync::Arc;
 
+use buffer::ReusedBuffer;
 pub use connect::HttpClient;
 pub(crate) use connect::Network;
 #[cfg(feature = "mcp")]
 pub(crate) use connect::usual_client;
 pub(crate) use credentials::{Credentials, Key, KeyHeader};
-pub(crate) use endpoint::Endpoint;
+pub(crate) use destination::Destination;
 use events::Events;
 use exchange::{Exchange, read_whole};
 use futures_util::future::BoxFuture;
 pub use prices::Price;
 pub(crate) use prices::Prices;
-use spare::SpareBuffer;
 
 use crate::call::{Attempt, ChatRequest, ChatResponse, EmbedRequest, EmbedResponse, Provider, ProviderStream};
 use crate::error::Result;
@@ -29,14 +29,14 @@ use crate::model::Usage;
 use crate::secret::Redactor;
 use crate::wire::{Codec, StreamDecoder, corrected, limits};
 
-/// A provider's endpoint, with all that is needed to talk to it.
+/// A provider's address, with all that is needed to talk to it.
 pub(crate) struct HttpProvider {
     pub(crate) codec: Arc<Codec>,
-    pub(crate) endpoint: Endpoint,
+    pub(crate) destination: Destination,
     pub(crate) credentials: Credentials,
     pub(crate) http: connect::Connections,
     pub(crate) prices: Prices,
-    pub(crate) spare: SpareBuffer,
+    pub(crate) buffer: ReusedBuffer,
 }
 
 impl HttpProvider {
@@ -48,7 +48,7 @@ impl HttpProvider {
     ) -> Result<(reqwest::Response, Exchange)> {
         let path = self.codec.path(request.model(), stream);
         let send = |body| self.send(&path, body, attempt, &request.control.redactor);
-        match send(self.codec.encode_into(self.spare.take(), request, stream)?).await {
+        match send(self.codec.encode_into(self.buffer.take(), request, stream)?).await {
             Err(error) => match corrected(request, &error) {
                 Some(request) => Box::pin(send(self.codec.encode(&request, stream)?)).await,
                 None => Err(error),

@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::tree::local_target;
 
 const READS_FOR_EACH_NODE: usize = 64;
-const SPARE_READS: usize = 200_000;
+const EXTRA_READS: usize = 200_000;
 
 /// Whether serde reads `value`, which has `nodes` nodes, in linear time. `schema` was derived from the type.
 pub(super) fn is_read_quickly(schema: &Value, value: &Value, nodes: usize) -> bool {
-    let mut reads_left = nodes.saturating_mul(READS_FOR_EACH_NODE).saturating_add(SPARE_READS);
+    let mut reads_left = nodes.saturating_mul(READS_FOR_EACH_NODE).saturating_add(EXTRA_READS);
     let mut pending = vec![(schema, value)];
     while let Some((part, value)) = pending.pop() {
         let Some(left) = reads_left.checked_sub(1) else { return false };

@@ -35,10 +35,10 @@ impl Client {
     where
         T: DeserializeOwned + JsonSchema + 'static,
     {
-        let mut exchange = Exchange::start::<T>(self, request)?;
+        let mut call = ObjectCall::start::<T>(self, request)?;
         loop {
-            let reply = self.generate_until(&exchange.request, Some(exchange.deadline)).await;
-            if let Verdict::Fits(answer) = exchange.judge(reply)? {
+            let reply = self.generate_until(&call.request, Some(call.deadline)).await;
+            if let CheckedReply::Fits(answer) = call.check(reply)? {
                 return Ok(answer);
             }
         }
@@ -68,7 +68,7 @@ impl SchemaCache {
 }
 
 /// A request for a typed answer, with the repairs that have followed it.
-struct Exchange {
+struct ObjectCall {
     client: Client,
     request: ChatRequest,
     schema: Arc<Schema>,
@@ -79,13 +79,13 @@ struct Exchange {
 }
 
 #[expect(clippy::large_enum_variant, reason = "it is matched at once")]
-enum Verdict<T> {
+enum CheckedReply<T> {
     Fits(ObjectResponse<T>),
     /// The request now asks for a repair of this fault.
     SentBack(Error),
 }
 
-impl Exchange {
+impl ObjectCall {
     fn start<T: JsonSchema + 'static>(client: &Client, mut request: ChatRequest) -> Result<Self> {
         let schema = match &request.settings.output_schema {
             Some(given) => Arc::new(Schema::compile(&given.schema)?),
@@ -108,7 +108,7 @@ impl Exchange {
         })
     }
 
-    fn judge<T: DeserializeOwned>(&mut self, reply: Result<ChatResponse>) -> Result<Verdict<T>> {
+    fn check<T: DeserializeOwned>(&mut self, reply: Result<ChatResponse>) -> Result<CheckedReply<T>> {
         let mut response = reply.map_err(|mut error| {
             let usage = self.spent + error.context.usage.unwrap_or_default();
             error.context.usage = (usage != Usage::default()).then_some(usage);
@@ -122,7 +122,7 @@ impl Exchange {
             ));
         }
         let problem = match self.schema.read(&response.output_text) {
-            Ok(object) => return Ok(Verdict::Fits(ObjectResponse { object, response })),
+            Ok(object) => return Ok(CheckedReply::Fits(ObjectResponse { object, response })),
             Err(problem) => problem,
         };
         let error = self.redacted(response.schema_rejection(&problem));
@@ -131,7 +131,7 @@ impl Exchange {
         // Providers refuse a blank message.
         let answer = (!response.output_text.trim().is_empty()).then_some(response.message);
         Arc::make_mut(&mut self.request.messages).extend(answer.into_iter().chain([Schema::repair_request(&problem)]));
-        Ok(Verdict::SentBack(error))
+        Ok(CheckedReply::SentBack(error))
     }
 
     fn redacted(&self, error: Error) -> Error {

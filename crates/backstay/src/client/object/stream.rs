@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Sleep;
 
 use super::partial::PartialJson;
-use super::{Exchange, ObjectResponse, Verdict};
+use super::{CheckedReply, ObjectCall, ObjectResponse};
 use crate::call::{ChatRequest, ChatResponse, StreamEvent};
 use crate::client::{ChatStream, Client};
 use crate::error::{Error, Result};
@@ -28,9 +28,9 @@ impl Client {
     {
         // Each partial value replaces the last, so starting over cannot double anything.
         request.control.restarts = true;
-        let exchange = Exchange::start::<T>(self, request)?;
-        let reply = self.stream_until(exchange.request.clone(), Some(exchange.deadline)).await?;
-        Ok(ObjectStream { reply, exchange, reader: PartialJson::default(), rest: None, answer: PhantomData })
+        let call = ObjectCall::start::<T>(self, request)?;
+        let reply = self.stream_until(call.request.clone(), Some(call.deadline)).await?;
+        Ok(ObjectStream { reply, call, reader: PartialJson::default(), rest: None, answer: PhantomData })
     }
 }
 
@@ -63,7 +63,7 @@ pub enum ObjectEvent<T> {
 #[must_use = "the answer is read only as the stream is polled"]
 pub struct ObjectStream<T> {
     reply: ChatStream,
-    exchange: Exchange,
+    call: ObjectCall,
     reader: PartialJson,
     /// Runs after each partial value.
     rest: Option<Pin<Box<Sleep>>>,
@@ -86,12 +86,12 @@ impl<T: DeserializeOwned> ObjectStream<T> {
     }
 
     fn conclude(&mut self, reply: Result<ChatResponse>) -> Result<ObjectEvent<T>> {
-        match self.exchange.judge(reply)? {
-            Verdict::Fits(ObjectResponse { object, response }) => {
+        match self.call.check(reply)? {
+            CheckedReply::Fits(ObjectResponse { object, response }) => {
                 Ok(ObjectEvent::Done { object, response: Box::new(response) })
             }
-            Verdict::SentBack(error) => {
-                let Exchange { client, request, deadline, .. } = &self.exchange;
+            CheckedReply::SentBack(error) => {
+                let ObjectCall { client, request, deadline, .. } = &self.call;
                 self.reply = ChatStream::unopened(client, request.clone(), *deadline);
                 Ok(self.restart(error))
             }

@@ -14,7 +14,7 @@ use super::symptom::Symptom::{self, *};
 /// A pattern of alternatives, compiled at its first use.
 macro_rules! any_of {
     ($first:literal $(, $other:literal)* $(,)?) => {
-        Pattern(LazyLock::new(|| {
+        Phrases(LazyLock::new(|| {
             RegexBuilder::new(concat!($first $(, "|", $other)*)).unicode(false).multi_line(true).build().ok()
         }))
     };
@@ -22,7 +22,7 @@ macro_rules! any_of {
 
 /// Each rule sees the text without what the rules before it matched. So a narrow phrase comes before the broad one that
 /// it contains, and a rule with no evidence sets ordinary text aside.
-static RULES: [(Option<Evidence>, Pattern); 14] = [
+static RULES: [(Option<Evidence>, Phrases); 14] = [
     // URLs, paths and command-line options.
     (None, any_of![r"\b[a-z]+://[^\s)'\x22]*", r"(^|[\s'\x22`(=])(\.{0,2}/|--)[a-z][\w./-]*"]),
     // Only the libraries' own words count here: a user's "cannot connect to the bank" may head any failure.
@@ -111,7 +111,7 @@ static RULES: [(Option<Evidence>, Pattern); 14] = [
 ];
 
 /// The places where three digits are an HTTP status, and not an amount or an id.
-static STATUS: Pattern = any_of![
+static STATUS: Phrases = any_of![
     r"\b(?:http(?:/[\d.]+)?|status|(?:http|status|response) (?:code|error))(?: (?:is|was|of))?[\s:=('\x22]*([45]\d\d)\b",
     r"(?:^|\b(?:code|error|response|said|failed|upstream|server|gateway|(?:returned|responded|answered|replied|gave|sent|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|in|with|and|but|while|when|during|after)\b)",
     r"\b(?:got|received) ([45]\d\d) from\b|\berror ([45]\d\d)\b|[(\[]([45]\d\d)[)\]]",
@@ -119,7 +119,7 @@ static STATUS: Pattern = any_of![
 ];
 
 /// Text and the names of fields in a `Debug` form. They are the error's data, such as a setting named `timeout`.
-static DEBUG_DATA: Pattern =
+static DEBUG_DATA: Phrases =
     any_of![r#""(\\.|[^"\\])*""#, r"\b[a-z_]*(time_?out|timed_out|elapsed)[a-z_]*:", r"\b(\w+::)+"];
 
 pub(super) fn in_message(message: &str) -> Option<Evidence> {
@@ -154,9 +154,9 @@ fn as_words(text: &[u8]) -> Vec<u8> {
     words
 }
 
-struct Pattern(LazyLock<Option<Regex>>);
+struct Phrases(LazyLock<Option<Regex>>);
 
-impl Pattern {
+impl Phrases {
     /// `text` with a mark in place of each match. It is borrowed if there is none.
     fn remove<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         self.0.as_ref().map_or(text.into(), |regex| regex.replace_all(text, b" * "))

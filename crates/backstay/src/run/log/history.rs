@@ -44,3 +44,23 @@ pub(crate) fn unknown_calls(messages: &[Message]) -> Vec<UnknownCall> {
     }
     unknown
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::run::log::{Record, RunLog};
+    use crate::run::machine::{Entry, ReplyKind};
+
+    #[test]
+    fn a_repair_request_is_known_by_its_record_and_not_by_its_text() {
+        let unmarked = [Message::assistant("{"), Message::user("Your answer was rejected: it is not valid JSON")];
+        assert_eq!(since_last_answer(&unmarked).len(), 1);
+
+        // As store format 1 holds it.
+        let mut record = Record::new(Entry::Replied(ReplyKind::Misfit), Timestamp::UNIX_EPOCH, 0);
+        record.body.messages = unmarked.to_vec();
+        assert_eq!(since_last_answer(RunLog::replay(Vec::new(), [record]).transcript()).len(), 2);
+    }
+}

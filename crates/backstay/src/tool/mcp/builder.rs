@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::McpServer;
-use super::catalogue::{Hints, Selection};
+use super::catalogue::{BelievedHints, Selection};
 use super::connection::Connector;
 use super::handle::ServerHandle;
 use super::http::HttpServer;
@@ -88,13 +88,13 @@ impl McpBuilder {
     /// Also believes the server when it marks a tool as idempotent. By default only a tool that it marks as read-only
     /// is taken as idempotent. A wrong mark can repeat a side effect.
     pub fn trust_hints(mut self) -> Self {
-        self.selection.hints = Hints::All;
+        self.selection.hints = BelievedHints::All;
         self
     }
 
     /// Believes none of the server's marks, so only the tools named in [`idempotent`](Self::idempotent) are so.
     pub fn ignore_hints(mut self) -> Self {
-        self.selection.hints = Hints::None;
+        self.selection.hints = BelievedHints::None;
         self
     }
 

@@ -23,7 +23,7 @@ pub struct SkippedTool {
 
 /// Which of a server's marks on its tools are believed.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) enum Hints {
+pub(super) enum BelievedHints {
     None,
     /// Without this, a search that timed out would stop its run for a person.
     #[default]
@@ -31,7 +31,7 @@ pub(super) enum Hints {
     All,
 }
 
-impl Hints {
+impl BelievedHints {
     fn say_idempotent(self, entry: &Value) -> bool {
         let is_marked = |hint| entry.get("annotations").and_then(|marks| marks.get(hint)) == Some(&Value::Bool(true));
         match self {
@@ -50,7 +50,7 @@ pub(super) struct Selection {
     pub(super) idempotent: BTreeSet<String>,
     pub(super) approval: BTreeSet<String>,
     pub(super) approval_for_all: bool,
-    pub(super) hints: Hints,
+    pub(super) hints: BelievedHints,
     pub(super) timeout: Option<Duration>,
 }
 

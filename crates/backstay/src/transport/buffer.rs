@@ -5,9 +5,9 @@ use bytes::Bytes;
 /// The buffer of the latest request, for the next. An agent's requests grow with every step, and for each new size the
 /// allocator would go to the kernel for fresh pages.
 #[derive(Default)]
-pub(crate) struct SpareBuffer(Mutex<Option<Bytes>>);
+pub(crate) struct ReusedBuffer(Mutex<Option<Bytes>>);
 
-impl SpareBuffer {
+impl ReusedBuffer {
     /// A smaller one costs nothing to allocate, and a larger one is not worth keeping.
     const KEPT: std::ops::Range<usize> = 16 << 10..2 << 20;
 

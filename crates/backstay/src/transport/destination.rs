@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::secret::{Redactor, Secret, basic_credentials, is_credential_in_http};
 
 /// Where requests go, and the headers that they all have.
-pub(crate) struct Endpoint {
+pub(crate) struct Destination {
     /// Ends in a slash, and holds no user name or password.
     pub(crate) base_url: Url,
     headers: HeaderMap,
@@ -19,7 +19,7 @@ pub(crate) struct Endpoint {
     last: Mutex<Option<(String, Url)>>,
 }
 
-impl Endpoint {
+impl Destination {
     pub(crate) fn new(base_url: &str, headers: &[(String, Secret)], query: &[(String, Secret)]) -> Result<Self> {
         // The URL is not quoted, as it may hold a password.
         let invalid = |why: &dyn std::fmt::Display| Error::configuration(format!("the base URL is not valid: {why}"));
@@ -32,7 +32,7 @@ impl Endpoint {
         for (name, value) in query {
             url.query_pairs_mut().append_pair(name, value.expose());
         }
-        let mut endpoint = Self {
+        let mut destination = Self {
             base_url: url.clone(),
             headers: HeaderMap::from_iter([
                 (ACCEPT_ENCODING, HeaderValue::from_static("identity")),
@@ -44,14 +44,14 @@ impl Endpoint {
             last: Mutex::default(),
         };
         if let Some(basic) = basic_credentials(&url) {
-            endpoint.set_header(AUTHORIZATION.as_str(), &format!("Basic {basic}"))?;
-            let _ = (endpoint.base_url.set_username(""), endpoint.base_url.set_password(None));
+            destination.set_header(AUTHORIZATION.as_str(), &format!("Basic {basic}"))?;
+            let _ = (destination.base_url.set_username(""), destination.base_url.set_password(None));
         }
         for (name, _) in url.query_pairs().filter(|(name, _)| is_credential_in_http(name)) {
-            endpoint.note_credential(&name);
+            destination.note_credential(&name);
         }
-        headers.iter().try_for_each(|(name, value)| endpoint.set_header(name, value.expose()))?;
-        Ok(endpoint)
+        headers.iter().try_for_each(|(name, value)| destination.set_header(name, value.expose()))?;
+        Ok(destination)
     }
 
     /// Sets a header that is a credential whatever its name.
