@@ -102,6 +102,7 @@ impl FleetBuilder {
             Ok(connected) => connected.map_err(|error| unreachable(&root_cause(&error)).with_source(error))?,
             Err(_) => return Err(unreachable(&format!("no answer in {CONNECT_TIMEOUT:?}"))),
         };
+        let objects = objects.for_fleet(&client.namespace(), &queue);
         Ok(Fleet { client, objects, queue, takeover, patience, secrets: SecretRegistry::default() })
     }
 }

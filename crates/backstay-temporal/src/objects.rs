@@ -12,13 +12,20 @@ use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
+use uuid::{Builder, Uuid, Version};
 
 use crate::fault::{configuration, storage};
 
 /// The storage for messages, results and job histories. Every worker and client of a fleet needs the same one.
 #[derive(Clone, Debug)]
-pub struct Objects(Arc<dyn ObjectStore>);
+pub struct Objects {
+    store: Arc<dyn ObjectStore>,
+    fleet: FleetTag,
+}
+
+/// Marks the keys of one fleet's objects. Fleets that share a location can have runs of the same id, as two with the
+/// same cron job do, and one must not delete the other's objects.
+type FleetTag = [u8; 4];
 
 impl Objects {
     /// `s3://BUCKET/PREFIX`, with credentials and endpoint from the `AWS_*` variables, or else a [folder](Self::folder).
@@ -54,13 +61,19 @@ impl Objects {
 
     /// Any other store. An object must be readable everywhere once it has been written.
     pub fn new(store: impl ObjectStore) -> Self {
-        Self(Arc::new(store))
+        Self { store: Arc::new(store), fleet: FleetTag::default() }
+    }
+
+    /// These objects as the fleet on this task queue uses them.
+    pub(crate) fn for_fleet(self, namespace: &str, task_queue: &str) -> Self {
+        let digest = serde_json::json!(Digest::of(&serde_json::json!([namespace, task_queue])));
+        Self { fleet: (digest.as_u64().unwrap_or_default() as u32).to_be_bytes(), ..self }
     }
 
     /// The objects of one run or job. Its name is hashed, as it may be any text.
     pub(crate) fn of(&self, kind: &str, name: &str) -> ObjectSet {
         let hash = serde_json::to_string(&Digest::of(&name.into())).unwrap_or_default();
-        ObjectSet { store: Arc::clone(&self.0), prefix: format!("{kind}/{hash}") }
+        ObjectSet { store: Arc::clone(&self.store), fleet: self.fleet, prefix: format!("{kind}/{hash}") }
     }
 }
 
@@ -71,6 +84,18 @@ pub(crate) struct Key(Uuid);
 impl Key {
     pub(crate) fn new() -> Self {
         Self(Uuid::now_v7())
+    }
+
+    /// A new key that starts with the tag. That takes the place of the high bits of a time, so no randomness is lost.
+    fn tagged(fleet: FleetTag) -> Self {
+        let mut bytes = Uuid::now_v7().into_bytes();
+        bytes[..4].copy_from_slice(&fleet);
+        Self(Builder::from_bytes(bytes).with_version(Version::Custom).into_uuid())
+    }
+
+    /// Whether it has another tag than `fleet`. The keys of 0.1.0 have none.
+    fn is_foreign_to(self, fleet: FleetTag) -> bool {
+        self.0.get_version() == Some(Version::Custom) && !self.0.as_bytes().starts_with(&fleet)
     }
 }
 
@@ -85,12 +110,13 @@ impl std::fmt::Display for Key {
 #[derive(Clone, Debug)]
 pub(crate) struct ObjectSet {
     store: Arc<dyn ObjectStore>,
+    fleet: FleetTag,
     prefix: String,
 }
 
 impl ObjectSet {
     pub(crate) async fn put(&self, value: &impl Serialize) -> Result<Key> {
-        let key = Key::new();
+        let key = Key::tagged(self.fleet);
         self.overwrite(key, value).await.map(|()| key)
     }
 
@@ -117,9 +143,11 @@ impl ObjectSet {
         self.store.delete(&self.path(key)).await.unwrap_or_else(log_litter);
     }
 
-    /// Discards every object.
+    /// Discards every object, but for those that another fleet wrote.
     pub(crate) async fn clear(&self) {
         let paths = self.store.list(Some(&self.prefix.as_str().into())).map_ok(|object| object.location);
+        let fleet = self.fleet;
+        let paths = paths.try_filter(move |path| ready(!key_of(path).is_some_and(|key| key.is_foreign_to(fleet))));
         self.store.delete_stream(paths.boxed()).try_for_each(|_| ready(Ok(()))).await.unwrap_or_else(log_litter);
     }
 
@@ -132,6 +160,35 @@ impl ObjectSet {
     }
 }
 
+fn key_of(path: &Path) -> Option<Key> {
+    path.filename()?.strip_suffix(".json")?.parse().ok().map(Key)
+}
+
 fn log_litter(error: object_store::Error) {
     tracing::debug!(%error, "an object that is no longer needed was not deleted");
+}
+
+#[cfg(test)]
+#[allow(clippy::unwrap_used)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn deleting_a_run_spares_another_fleets_run_of_the_same_id() {
+        let objects = Objects::new(object_store::memory::InMemory::new());
+        let run_on = |namespace, queue| objects.clone().for_fleet(namespace, queue).of("runs", "report@07:00");
+        let own = run_on("default", "staging");
+        let untagged = Key::new();
+        own.overwrite(untagged, &0).await.unwrap();
+        let mut keys = vec![untagged];
+        for run in [&own, &run_on("default", "production"), &run_on("other", "staging")] {
+            keys.push(run.put(&0).await.unwrap());
+        }
+        own.clear().await;
+        let mut is_kept = Vec::new();
+        for key in keys {
+            is_kept.push(own.find::<u8>(key).await.unwrap().is_some());
+        }
+        assert_eq!(is_kept, [false, false, true, true]);
+    }
 }
