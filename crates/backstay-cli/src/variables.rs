@@ -42,8 +42,8 @@ impl Variables {
     pub fn stand_in(&self, error: backstay::Error) -> Result<String> {
         let Some(missing) = &self.missing else { return Err(error) };
         missing.borrow_mut().insert(error.message.clone());
-        // It is redacted like any value, so it must not be a word that people use.
-        Ok("stand-in-for-a-missing-variable".to_owned())
+        // It is redacted like any value, so it is no word that people use, and too short to key a fingerprint.
+        Ok("unset-variable-0".to_owned())
     }
 
     /// What a check found missing.

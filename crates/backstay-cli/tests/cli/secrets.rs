@@ -72,7 +72,13 @@ async fn a_dependant_in_another_process_gets_the_real_data_or_fails() {
             + &shell_tool("pay", "cat > paid")
             + "depends_on = { order = 'find' }\napproval = true";
         let project = Project::with_manifest(manifest);
-        let variables = |tenant| [("ACCOUNT", "acct-SECRETMARK"), ("TENANT", tenant)];
+        let variables = |tenant| {
+            [
+                ("ACCOUNT", "acct-SECRETMARK"),
+                ("TENANT", tenant),
+                ("OPENAI_COMPATIBLE_API_KEY", "sk-0123456789abcdefghij"),
+            ]
+        };
         let waited = run(project.command(&RUN).envs(variables("42"))).await;
         assert_eq!(results_sent(&server), [r#"{"account":"[redacted]","tenant":"[redacted]","cents":14200}"#]);
         let approved = project.run(&["runs", "approve", "r"]).await;

@@ -71,6 +71,8 @@ fn read_escape(text: &[u8]) -> Option<(usize, Meaning)> {
                 b'n' => b'\n',
                 b'r' => b'\r',
                 b't' => b'\t',
+                // These begin escapes of their own, after a backslash that a URL's encoder left alone.
+                b'%' | b'+' => return None,
                 _ if letter.is_ascii_punctuation() || *letter == b' ' => *letter,
                 _ => return None,
             };

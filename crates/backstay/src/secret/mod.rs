@@ -8,10 +8,11 @@
 //! | `pattern` | what is searched for one secret, and where a short one counts |
 //! | `escapes`, `search` | how a secret is found in any percent or backslash encoding |
 //! | `json`, `stream` | how it is replaced in JSON, and across the deltas of a stream |
-//! | `sealed`, `spellings` | how a value is stored without its secrets, and made whole again |
+//! | `sealed`, `spellings`, `fingerprint` | how a value is stored without its secrets, and made whole again |
 //! | `registry` | whose secrets are removed from a decision that names only a run |
 
 mod escapes;
+mod fingerprint;
 mod json;
 mod names;
 mod parts;
@@ -30,7 +31,7 @@ mod value;
 pub use names::holds_credential;
 pub(crate) use names::is_credential_in_http;
 pub(crate) use parts::basic_credentials;
-pub use parts::without_credentials;
+pub use parts::{without_credentials, without_password};
 pub use redactor::Redactor;
 pub use registry::SecretRegistry;
 pub(crate) use registry::SecretSource;

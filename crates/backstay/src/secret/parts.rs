@@ -98,6 +98,21 @@ pub(crate) fn basic_credentials(url: &Url) -> Option<String> {
     (pair != ":").then(|| base64_simd::STANDARD.encode_to_string(pair))
 }
 
+/// A database's `url` without its password, for a command that the user may paste. `None` if it cannot be parsed.
+pub fn without_password(url: &str) -> Option<String> {
+    let mut url = Url::parse(url).ok()?;
+    if url.password().is_some() {
+        url.set_password(None).ok()?;
+    }
+    let parameters = url.query().into_iter().flat_map(|query| query.split('&'));
+    let kept: Vec<_> =
+        parameters.filter(|pair| !is_password(&decoded(pair.split('=').next().unwrap_or(pair)))).collect();
+    url.set_query(Some(kept.join("&")).filter(|query| !query.is_empty()).as_deref());
+    // A password with an unescaped `/`, `?` or `#` is parsed as the start of some other part.
+    let after_host = [url.path(), url.query().unwrap_or_default(), url.fragment().unwrap_or_default()];
+    (!after_host.iter().any(|part| part.contains('@'))).then(|| url.to_string())
+}
+
 /// `url` without its user name, password, query and fragment. A URL that has none of them stays as it was written.
 pub fn without_credentials(url: &str) -> String {
     let Some(parsed) = Url::parse(url).ok().filter(Url::has_host) else { return REDACTED.to_owned() };

@@ -10,8 +10,8 @@ use super::escapes::decode;
 use super::spellings::{in_base64, in_wrapped_base64};
 use super::{LONG, REDACTED, SHORT, Secret};
 
-/// How many layers of escapes are undone, as for a URL in JSON in JSON.
-pub(super) const LAYERS: usize = 3;
+/// How many layers of escapes are undone, as for a URL in JSON in JSON. One more is for a secret's own `+` or `\`.
+pub(super) const LAYERS: usize = 4;
 
 /// Why a value is taken for a secret.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::fingerprint::fingerprints;
 use super::pattern::{Kind, LAYERS};
 use super::search::Search;
 use super::spellings::{base64_joints, in_json_string, spellings};
@@ -49,10 +50,7 @@ impl Sealed {
     pub(crate) fn of_json(json: &str, redactor: &Redactor) -> Option<Self> {
         // The JSON adds a layer of escapes to those within its strings.
         let spans = Search { layers: LAYERS + 1, ..redactor.search() }.run(json).spans;
-        let mut gaps = HashMap::new();
-        if !spans.is_empty() {
-            gaps.extend(fillings(redactor).into_iter().filter_map(|(gap, text)| Some((text?, gap))));
-        }
+        let gaps = if spans.is_empty() { HashMap::new() } else { gaps_by_text(redactor) };
         let mut pieces = Vec::new();
         let mut copied = 0;
         for span in spans {
@@ -71,13 +69,15 @@ impl Sealed {
 
     /// The value as it was. `None` if one of its secrets has changed, or is no longer the run's.
     pub(crate) fn open(&self, secrets: &Secrets) -> Option<Value> {
-        let has_gaps = self.0.iter().any(|piece| matches!(piece, Piece::Gap(_)));
-        let fillings = if has_gaps { fillings(&secrets.everywhere) } else { HashMap::new() };
+        let mut fillings = HashMap::new();
         let mut json = String::new();
         for piece in &self.0 {
             match piece {
                 Piece::Text(text) => json.push_str(text),
-                Piece::Gap(gap) => json.push_str(fillings.get(gap)?.as_deref()?),
+                Piece::Gap(gap) => {
+                    let filling = fillings.entry(gap).or_insert_with(|| gap.filling(&secrets.everywhere));
+                    json.push_str(filling.as_deref()?);
+                }
                 Piece::NamedGap { key, spelling, joints } => {
                     let value = secrets.value(key)?.expose();
                     let spelt = spellings(value).into_iter().nth(*spelling)?;
@@ -92,23 +92,33 @@ impl Sealed {
     }
 }
 
-/// The text that fills each possible gap. It is `None` where two secrets share a fingerprint, as either could be meant.
-fn fillings(redactor: &Redactor) -> HashMap<Gap, Option<String>> {
-    let mut fillings = HashMap::new();
-    for pattern in redactor.patterns.iter().filter(|pattern| pattern.kind != Kind::ProviderKey) {
-        let secret = pattern.secret.expose();
-        let fingerprint = fingerprint(secret);
-        for (spelling, text) in spellings(secret).into_iter().enumerate() {
-            for (escaped, text) in [(true, in_json_string(&text)), (false, text)] {
-                let filling = fillings.entry(Gap { fingerprint, spelling, escaped }).or_insert(Some(text.clone()));
-                filling.take_if(|other| *other != text);
-            }
+impl Gap {
+    /// The text that was here. `None` if no secret has the fingerprint, or if two have it, as either could be meant.
+    fn filling(&self, redactor: &Redactor) -> Option<String> {
+        let mut found = sealable(redactor).filter(|secret| fingerprints(secret, redactor).contains(&self.fingerprint));
+        let secret = found.next()?;
+        if found.any(|other| other != secret) {
+            return None;
         }
+        let text = spellings(secret).into_iter().nth(self.spelling)?;
+        Some(if self.escaped { in_json_string(&text) } else { text })
     }
-    fillings
 }
 
-/// 24 bits tell a changed secret from the same one, and leave a generated key far beyond guessing.
-fn fingerprint(secret: &str) -> u32 {
-    (xxhash_rust::xxh3::xxh3_64(secret.as_bytes()) >> 40) as u32
+/// The gap for each spelling of each secret.
+fn gaps_by_text(redactor: &Redactor) -> HashMap<String, Gap> {
+    let mut gaps = HashMap::new();
+    for secret in sealable(redactor) {
+        let Some(&fingerprint) = fingerprints(secret, redactor).first() else { continue };
+        for (spelling, text) in spellings(secret).into_iter().enumerate() {
+            gaps.entry(in_json_string(&text)).or_insert(Gap { fingerprint, spelling, escaped: true });
+            gaps.entry(text).or_insert(Gap { fingerprint, spelling, escaped: false });
+        }
+    }
+    gaps
+}
+
+/// A provider's key gets no gap, so no tool is ever handed it.
+fn sealable(redactor: &Redactor) -> impl Iterator<Item = &str> {
+    redactor.patterns.iter().filter(|pattern| pattern.kind != Kind::ProviderKey).map(|pattern| pattern.secret.expose())
 }

@@ -22,18 +22,18 @@ fn streamed(redactor: &Redactor, deltas: impl IntoIterator<Item = String>) -> Ve
     shown
 }
 
-/// `text` in a URL or a form, with each character written as its choice says.
+/// `text` in a URL or a form, as an encoder writes it that makes one of `choices` for each kind of character.
 fn url_encoded(text: &str, choices: &[u8]) -> String {
-    let encoded = |(c, choice): (char, &u8)| {
+    let encoded = |c: char| {
         let bytes = c.to_string().into_bytes().into_iter();
-        match choice {
+        match choices[c as usize % choices.len()] {
             0 if c != '%' => c.to_string(),
             1 if c == ' ' => "+".to_owned(),
             2 => bytes.map(|byte| format!("%{byte:02x}")).collect(),
             _ => bytes.map(|byte| format!("%{byte:02X}")).collect(),
         }
     };
-    text.chars().zip(choices.iter().cycle()).map(encoded).collect()
+    text.chars().map(encoded).collect()
 }
 
 proptest! {
@@ -228,6 +228,22 @@ fn a_sealed_value_holds_no_secret_and_opens_only_with_the_same_one() {
 }
 
 #[test]
+fn a_pins_fingerprint_cannot_be_tested_without_the_agents_long_secret() {
+    let with_key = |pin, key| {
+        let mut secrets = secrets_knowing(pin);
+        secrets.set_api_key(Secret::from(key));
+        secrets
+    };
+    let own = with_key("4711", "sk-0123456789abcdefghij");
+    let sealed = Sealed::new(&json!([4711]), &own.everywhere).unwrap();
+    assert_eq!(sealed.open(&own), Some(json!([4711])));
+    assert_eq!(sealed.open(&with_key("4712", "sk-0123456789abcdefghij")), None);
+    // These stand for a reader of the store who has guessed the PIN.
+    assert_eq!(sealed.open(&with_key("4711", "sk-another-0123456789abc")), None);
+    assert_eq!(sealed.open(&secrets_knowing("4711")), None);
+}
+
+#[test]
 fn a_value_that_format_1_sealed_still_opens() {
     let stored = json!(["[\"", {"key": "shop", "spelling": 1}, "\",\"YWRhOn", {"key": "shop", "spelling": 16, "joints": [0, 7, 1]}, "Q==\"]"]);
     let mut secrets = Secrets::default();
@@ -245,5 +261,17 @@ fn a_url_loses_its_credentials_and_nothing_else() {
         ("ada:pass@host/v1", REDACTED),
     ] {
         assert_eq!(without_credentials(url), bare);
+    }
+}
+
+#[test]
+fn a_databases_url_loses_only_its_password() {
+    for (url, bare) in [
+        ("postgres://ada:p%40ss@db:5432/shop?sslmode=require", Some("postgres://ada@db:5432/shop?sslmode=require")),
+        ("postgres:///shop?host=/run&password=pw", Some("postgres:///shop?host=/run")),
+        ("postgres://ada:12/pw@db/shop", None),
+        ("postgres://ada:pw@one:1,two:2/shop", None),
+    ] {
+        assert_eq!(without_password(url).as_deref(), bare);
     }
 }
