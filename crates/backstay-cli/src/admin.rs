@@ -3,7 +3,7 @@
 use backstay::Result;
 use backstay::admin::Admin;
 
-use crate::storage::{Presence, StoreFlags};
+use crate::storage::{Location, Presence, StoreFlags};
 
 impl StoreFlags {
     pub async fn admin(&self) -> Result<Box<dyn Admin>> {
@@ -14,12 +14,16 @@ impl StoreFlags {
         Ok(Box::new(self.open_existing().await?))
     }
 
-    /// Whether a `backstay serve` is there to do the work. Only advice depends on it, so an error is not reported.
-    pub async fn is_served(&self) -> bool {
+    /// Whether a `backstay serve` is there to do the work. `None` if that cannot be told, as on a database server, where an
+    /// idle `serve` leaves no trace.
+    pub async fn is_served(&self) -> Option<bool> {
         #[cfg(feature = "temporal")]
         if let Ok(Some(fleet)) = self.fleet().await {
-            return fleet.has_workers().await.unwrap_or(true);
+            return fleet.has_workers().await.ok();
         }
-        self.open_existing().await.is_ok_and(|store| Presence::is_served(&store))
+        match self.location() {
+            Location::File(_) => Some(self.open_existing().await.is_ok_and(|store| Presence::is_served(&store))),
+            Location::Url(_) => None,
+        }
     }
 }

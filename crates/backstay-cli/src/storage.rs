@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use backstay::internal::secret::without_password;
+use backstay::model::Secret;
 use backstay::store::StoreBuilder;
 use backstay::{Result, Store};
 
@@ -33,8 +35,8 @@ pub fn close_all() {
 pub struct StoreFlags {
     #[command(flatten)]
     pub manifest: ManifestFlags,
-    /// The store [default: .backstay/store.db beside the manifest]
-    #[arg(long, value_name = "FILE", global = true)]
+    /// The store: a SQLite file or a postgres:// URL [default: $BACKSTAY_STORE, or .backstay/store.db beside the manifest]
+    #[arg(long, value_name = "FILE|URL", global = true)]
     store: Option<PathBuf>,
     /// How long this process may be silent before another takes its work over [default: 15s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration, global = true)]
@@ -46,10 +48,58 @@ pub struct StoreFlags {
     pub temporal: TemporalFlags,
 }
 
+/// Where a store is.
+pub enum Location {
+    File(PathBuf),
+    /// A database server. The URL may hold a password.
+    Url(Secret),
+}
+
+impl Location {
+    pub fn of(name: PathBuf) -> Self {
+        match name.to_str() {
+            Some(url) if url.contains("://") => Self::Url(url.into()),
+            _ => Self::File(name),
+        }
+    }
+}
+
 impl StoreFlags {
-    pub fn path(&self) -> PathBuf {
-        let beside_manifest = || self.manifest.path().with_file_name(DEFAULT_FOLDER).join("store.db");
-        self.store.clone().unwrap_or_else(beside_manifest)
+    /// The store that the flag or the variable names.
+    pub fn named(&self) -> Option<Location> {
+        let in_variable = || std::env::var_os("BACKSTAY_STORE").filter(|name| !name.is_empty()).map(PathBuf::from);
+        self.store.clone().or_else(in_variable).map(Location::of)
+    }
+
+    pub fn location(&self) -> Location {
+        self.named().unwrap_or_else(|| Location::File(self.default_path()))
+    }
+
+    pub fn default_path(&self) -> PathBuf {
+        self.default_folder().join("store.db")
+    }
+
+    /// Where the API's token is kept unless `--token-file` says otherwise: beside the store's file, if it has one.
+    pub fn default_token_path(&self, store: &Store) -> Result<PathBuf> {
+        if let Some(file) = store.path() {
+            return Ok(file.with_added_extension("token"));
+        }
+        let folder = self.default_folder();
+        let made = std::fs::create_dir_all(&folder).and_then(|()| folder.canonicalize());
+        let folder = made.map_err(|error| {
+            configuration(format!("cannot make {} for the token: {error}; give --token-file", folder.display()))
+        })?;
+        self.hide_default_folder_from_git();
+        Ok(folder.join("token"))
+    }
+
+    fn default_folder(&self) -> PathBuf {
+        self.manifest.path().with_file_name(DEFAULT_FOLDER)
+    }
+
+    /// The folder is in the user's project, and transcripts and tokens do not belong in its history.
+    fn hide_default_folder_from_git(&self) {
+        drop(std::fs::write(self.default_folder().join(".gitignore"), "*\n"));
     }
 
     /// Opens or makes the store, in a time that does not depend on its size.
@@ -62,39 +112,45 @@ impl StoreFlags {
         self.open_with(Store::builder()).await
     }
 
-    /// Opens the store without making one. A manifest that has never been run has an empty one.
+    /// Opens the store without making a file. A manifest that has never been run has an empty store.
     pub async fn open_existing(&self) -> Result<Store> {
         self.temporal.refuse()?;
-        if self.path().exists() {
-            self.open().await
-        } else if self.store.is_none() && self.manifest.path().exists() {
-            Store::in_memory()
-        } else {
-            let advice = "--store names one, and --config the manifest that it is beside";
-            Err(configuration(format!("there is no store at {}: {advice}", self.path().display())))
+        match self.location() {
+            Location::File(path) if !path.exists() => {
+                if self.named().is_none() && self.manifest.path().exists() {
+                    return Store::in_memory();
+                }
+                let advice = "--store or BACKSTAY_STORE names one, and --config the manifest that it is beside";
+                Err(configuration(format!("there is no store at {}: {advice}", path.display())))
+            }
+            _ => self.open().await,
         }
     }
 
     async fn open_with(&self, builder: StoreBuilder) -> Result<Store> {
         self.temporal.refuse()?;
-        let path = self.path();
-        let is_new_default = self.store.is_none() && !path.exists();
+        let is_new_default = self.named().is_none() && !self.default_path().exists();
         let builder = builder.set(self.lease, StoreBuilder::lease).set(self.busy_timeout, StoreBuilder::busy_timeout);
-        let store = builder.open(&path).await?;
+        let store = match self.location() {
+            Location::File(path) => builder.open(path).await?,
+            Location::Url(url) => builder.open(url.expose()).await?,
+        };
         if is_new_default {
-            // The folder is in the user's project, and transcripts do not belong in its history.
-            drop(std::fs::write(path.with_file_name(".gitignore"), "*\n"));
+            self.hide_default_folder_from_git();
         }
         opened().push(store.clone());
         Ok(store)
     }
 
-    /// A command for the user to type, with the flags that bring it to this store.
+    /// A command for the user to type, with the flags that bring it to this store. It holds no password.
     pub fn command(&self, words: &[&str]) -> String {
         let config = Some(self.manifest.path()).filter(|path| *path != Path::new(DEFAULT_PATH));
-        let flags = [("--config", config), ("--store", self.store.as_deref())];
-        let flags =
-            flags.into_iter().filter_map(|(flag, path)| Some(format!("{flag} {}", shell_word(path?.to_str()?))));
+        let store = self.store.clone().and_then(|name| match Location::of(name) {
+            Location::File(path) => path.to_str().map(str::to_owned),
+            Location::Url(url) => Some(without_password(url.expose()).unwrap_or_else(|| "URL".to_owned())),
+        });
+        let flags = [("--config", config.and_then(Path::to_str)), ("--store", store.as_deref())];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", shell_word(value?))));
         let words = ["backstay"].iter().chain(words).map(|word| shell_word(word));
         let temporal = self.temporal.given().map(|(flag, value)| format!("{flag} {}", shell_word(value)));
         words.chain(flags).chain(temporal).collect::<Vec<_>>().join(" ")

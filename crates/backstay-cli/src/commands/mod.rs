@@ -6,6 +6,7 @@ mod completions;
 mod config;
 mod cron;
 mod embed;
+mod import;
 mod init;
 mod jobs;
 mod mock;
@@ -41,6 +42,8 @@ pub enum Command {
     Jobs(jobs::Args),
     /// Run an agent on each row of a CSV or JSON Lines file
     Batch(batch::Args),
+    /// Copy a SQLite store into PostgreSQL, unfinished work included
+    Import(import::Args),
     /// Play a provider on a loopback port, with faults and a rate limit
     Mock(mock::Args),
     /// Show when a cron expression fires
@@ -65,6 +68,7 @@ impl Command {
             Self::Serve(args) => block_on_with(Builder::new_multi_thread(), serve::run(args, console)),
             Self::Jobs(args) => block_on(jobs::run(args, console)),
             Self::Batch(args) => block_on(batch::run(args, console)),
+            Self::Import(args) => block_on(import::run(args, console)),
             Self::Mock(args) => block_on(mock::run(args, console)),
             Self::Cron(args) => cron::run(&args, console),
             Self::Completions(args) => completions::run(&args, console),

@@ -73,7 +73,7 @@ fn advice(error: &Error) -> Option<String> {
         ErrorCode::BudgetExceeded => "raise the agent's budget in the manifest, or ask for less",
         ErrorCode::UnsupportedOperation => "choose a provider that has this operation",
         ErrorCode::Storage => {
-            "check the store's path and permissions, the free disk, and that no process on it is frozen"
+            "check the store's path or server, its permissions and free disk, and that no process on it is frozen"
         }
         _ => return None,
     };

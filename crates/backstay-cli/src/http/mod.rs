@@ -53,18 +53,17 @@ struct App {
 }
 
 impl Server {
-    /// Reads the token beside the store, or makes it. `agents` gives the agents as they are now, and `metrics` the
+    /// Reads the token at `token_path`, or makes it. `agents` gives the agents as they are now, and `metrics` the
     /// text of `/metrics` in Prometheus's text format. The caller must keep [`Store::recover`] going, which is what
     /// continues a run once its calls are decided.
     pub fn new<F: Future<Output = Result<String>> + Send + 'static>(
         listener: TcpListener,
         store: Store,
+        token_path: PathBuf,
         agents: impl Fn() -> Vec<Agent> + Send + Sync + 'static,
         metrics: impl Fn() -> F + Send + Sync + 'static,
     ) -> Result<Self> {
         let address = listener.local_addr().map_err(|error| configuration(format!("cannot listen: {error}")))?;
-        let token_path = store.path().ok_or_else(|| configuration("a server needs a store on disk"))?;
-        let token_path = token_path.with_added_extension("token");
         let app = App {
             store,
             agents: Box::new(agents),

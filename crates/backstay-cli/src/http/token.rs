@@ -31,7 +31,7 @@ impl Token {
         {
             use std::os::unix::fs::PermissionsExt;
             if path.metadata().map_err(|error| unusable(&error))?.permissions().mode() & 0o007 != 0 {
-                return Err(unusable(&"every user of this machine may open it; delete it to get a new one"));
+                return Err(unusable(&"every user of this machine may open it; take that right away with `chmod o=`"));
             }
         }
         let text = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
@@ -46,7 +46,10 @@ impl Token {
 
     /// The file appears whole or not at all, so two servers that start together agree on it.
     fn save_unless_there(&self, path: &Path) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+        let path = &std::path::absolute(path)?;
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
         writeln!(file, "{}", self.0)?;
         file.as_file().sync_all()?;
         match file.persist_noclobber(path) {

@@ -176,6 +176,10 @@ pub(crate) trait Tx: Reads {
     /// Writes the fields of `run` that rules change, which are those from `status` on.
     fn save_run(&self, run: &RunRow) -> Result<()>;
 
+    /// Gives a run that was copied from another store the times that it had there.
+    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
+    fn set_run_times(&self, run: RunKey, created: Timestamp, updated: Timestamp) -> Result<()>;
+
     /// Adds the commit's records to the journal, and brings the run's row up to date.
     fn write_commit(&self, run: RunKey, commit: &Commit) -> Result<()>;
 

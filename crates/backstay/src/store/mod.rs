@@ -7,6 +7,8 @@
 
 mod active;
 mod backend;
+#[cfg(feature = "sqlite")]
+mod copy;
 mod handle;
 mod hints;
 #[cfg(feature = "jobs")]
@@ -24,6 +26,8 @@ mod timeline;
 
 pub(crate) use active::{ActiveRun, ActiveWork};
 pub(crate) use backend::{Append, Appended, Reads, Tx};
+#[cfg(feature = "sqlite")]
+pub use copy::Imported;
 pub(crate) use handle::WeakStore;
 pub use handle::{Store, StoreBuilder};
 #[cfg(feature = "web")]

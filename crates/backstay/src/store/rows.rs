@@ -10,7 +10,7 @@ use crate::policy::Spend;
 use crate::run::{Entry, Record, RunLog};
 
 /// A run's number in its store. A later run has a higher one, and none is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct RunKey(pub(super) i64);
 
 /// The part of a run's row that decides who may do what with the run.

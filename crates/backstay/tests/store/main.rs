@@ -4,6 +4,7 @@
 mod faults;
 mod file;
 mod fixture;
+mod import;
 
 use backstay::Store;
 use backstay::schedule::{ScheduledJob, Scheduler};

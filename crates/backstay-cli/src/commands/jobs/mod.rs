@@ -71,7 +71,8 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
         }
         Action::Trigger(Named { name }) => {
             let record = store.trigger_job(&name).await.map_err(|error| explain(&name, error))?;
-            view::triggered(&record, args.store.is_served().await && is_listed(&name) != Some(false), console)
+            let is_served = if is_listed(&name) == Some(false) { Some(false) } else { args.store.is_served().await };
+            view::triggered(&record, is_served, console)
         }
         Action::Remove(Named { name }) => {
             remove(&*store, &name, &args.store.manifest.load()?).await?;

@@ -13,7 +13,7 @@ use crate::manifest::Manifest;
 
 const NOTHING: &str = "-";
 
-pub fn list(jobs: &[JobInfo], manifest: Option<&Manifest>, is_served: bool, console: &Console) -> Outcome {
+pub fn list(jobs: &[JobInfo], manifest: Option<&Manifest>, is_served: Option<bool>, console: &Console) -> Outcome {
     let stored: HashSet<_> = jobs.iter().map(|job| &job.name).collect();
     let new: Vec<_> = manifest.iter().flat_map(|it| &it.jobs).filter(|(name, _)| !stored.contains(name)).collect();
     let state = |job: &JobInfo| match () {
@@ -50,7 +50,7 @@ pub fn list(jobs: &[JobInfo], manifest: Option<&Manifest>, is_served: bool, cons
         [name, "new", &job.schedule.trigger.to_string(), NOTHING, NOTHING, "0", "0", "0"].map(str::to_owned)
     });
     console.table(["JOB", "STATE", "SCHEDULE", "NEXT", "LAST", "SUCCEEDED", "FAILED", "SKIPPED"], rows.chain(new))?;
-    if !is_served {
+    if is_served == Some(false) {
         console.note("No `backstay serve` is running, so nothing fires.");
     }
     Ok(())
@@ -80,13 +80,13 @@ pub fn switched(job: &JobInfo, console: &Console) -> Outcome {
 }
 
 /// A fire that the overlap policy refused is a failure.
-pub fn triggered(record: &RunRecord, is_served: bool, console: &Console) -> Outcome {
+pub fn triggered(record: &RunRecord, is_served: Option<bool>, console: &Console) -> Outcome {
     if record.status.is_finished() {
         let problem = format!("`{}` has an unfinished fire, so its overlap policy skipped this one", record.job);
         let fields = [("record".to_owned(), json!(record))].into_iter().collect();
         return Err(Failure::Work { error: Error::conflict(problem), fields });
     }
-    if !is_served {
+    if is_served == Some(false) {
         console.warn("No `backstay serve` has this job. The fire waits for one.");
     }
     if console.wants_json() {

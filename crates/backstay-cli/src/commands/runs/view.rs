@@ -74,19 +74,21 @@ pub fn decided(
     ruling: &Ruling,
     calls: &[PendingCall],
     run: &StoredRun,
-    is_served: bool,
+    is_served: Option<bool>,
     flags: &StoreFlags,
     console: &Console,
 ) -> Outcome {
     let (id, by, pending) = (ruling.run_id(), ruling.by(), run.pending());
     // Recovery leaves a row to its batch.
     let is_row = run.summary.batch.is_some();
-    let is_served = is_served && !is_row;
+    let is_served = if is_row { Some(false) } else { is_served };
     let next = if !pending.is_empty() {
         format!("The run still waits.\n{}", choices(id, &pending, flags))
     } else if is_row {
         "The run is a row of a batch. To continue it, run the same `backstay batch` command again.".to_owned()
-    } else if is_served {
+    } else if is_served.is_none() {
+        format!("A running `backstay serve` continues the run. Without one: {}", flags.command(&["runs", "resume", id]))
+    } else if is_served == Some(true) {
         format!(
             "The running `backstay serve` continues the run. To follow it: {}",
             flags.command(&["runs", "show", id])

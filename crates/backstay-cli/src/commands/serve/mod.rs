@@ -10,6 +10,7 @@ mod signals;
 mod worker;
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use backstay::{CancellationToken, Error, ErrorCode, Result};
@@ -37,6 +38,10 @@ pub struct Args {
     /// A host name by which it is reached, besides localhost and its addresses; may be repeated
     #[arg(long = "allow-host", value_name = "NAME")]
     allowed_hosts: Vec<String>,
+    /// The file with the API's token, made if it is absent; give every replica the same token [default: beside the store's
+    /// file, or .backstay/token beside the manifest]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
     /// How long model calls and tools in flight get to finish after SIGTERM or Ctrl-C
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = backstay::policy::parse_duration)]
     grace: Duration,
@@ -65,7 +70,8 @@ async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
     let service = Service::new(store.clone(), log.clone());
     let (metrics, counted) = (metrics::start(), store.clone());
     let scrape = move || metrics.render(counted.clone()).map(Ok);
-    let server = Server::new(listener, store.clone(), service.agents(), scrape)?;
+    let token_path = args.token_file.map_or_else(|| args.store.default_token_path(&store), Ok)?;
+    let server = Server::new(listener, store.clone(), token_path, service.agents(), scrape)?;
     let server = server.allow_hosts(args.allowed_hosts);
 
     let started = unless_stopped(&mut signals.stop, service.deploy(&manifest)).await;

@@ -18,7 +18,7 @@ use crate::console::{Console, text};
 use crate::failure::{Failure, Outcome, configuration};
 
 pub async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
-    if args.listen.is_some() || !args.allowed_hosts.is_empty() {
+    if args.listen.is_some() || args.token_file.is_some() || !args.allowed_hosts.is_empty() {
         return Err(configuration("a Temporal worker serves no HTTP: the API and the dashboard read a store").into());
     }
     let (mut signals, hooks) = (Signals::watch()?, Hooks::new(log.clone()));

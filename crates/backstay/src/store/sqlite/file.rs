@@ -107,6 +107,20 @@ pub(super) fn keep_private(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// What stands in the place of a store that another has imported.
+pub(super) const RETIRED_NOTICE: &str = "This store was imported into another, where its work goes on. Its last state is in the .imported file beside it.\n";
+
+pub(super) fn is_retired(path: &Path) -> bool {
+    // No database is this short, so this never opens one: closing it again would drop the process's locks on it.
+    fs::metadata(path).is_ok_and(|file| file.len() == RETIRED_NOTICE.len() as u64)
+        && fs::read(path).is_ok_and(|text| text == RETIRED_NOTICE.as_bytes())
+}
+
+/// Whether both paths lead to one file. Only Unix can tell.
+pub(super) fn is_same(one: &Path, other: &Path) -> bool {
+    cfg!(unix) && file_id(one).is_ok_and(|id| file_id(other).is_ok_and(|other| id == other))
+}
+
 pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

@@ -5,6 +5,7 @@ mod busy;
 mod fault;
 mod file;
 mod format;
+mod import;
 #[cfg(feature = "jobs")]
 mod jobs;
 mod liveness;

@@ -8,7 +8,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags};
 
 use super::busy::{retry_while_busy, when_free};
-use super::fault::{busy, corrupt, foreign};
+use super::fault::{busy, corrupt, foreign, storage};
 use super::sql::{Sql, attempt};
 use super::{file, format};
 use crate::error::Result;
@@ -43,6 +43,9 @@ fn open_file(path: &Path, settings: &StoreBuilder) -> Result<(PathBuf, Connectio
         // An absolute path is never taken for a URI or for `:memory:`, and the log lies beside a link's target.
         Ok((fs::canonicalize(path)?, fs::metadata(path)?))
     })?;
+    if file::is_retired(&path) {
+        return Err(storage("it was imported into another store, where its work goes on; use that store"));
+    }
     // SQLite would take a file of one byte for an empty one, and overwrite it.
     if !metadata.is_file() || metadata.len() == 1 {
         return Err(foreign());

@@ -192,6 +192,11 @@ impl Tx for Session<'_> {
         self.execute_cached(sql, values).map(drop)
     }
 
+    fn set_run_times(&self, run: RunKey, created: Timestamp, updated: Timestamp) -> Result<()> {
+        let sql = "UPDATE runs SET created_at = ?, updated_at = ? WHERE key = ?";
+        self.execute_cached(sql, (Micros(created), Micros(updated), run)).map(drop)
+    }
+
     fn write_commit(&self, run: RunKey, commit: &Commit) -> Result<()> {
         runs::write_commit(self, run, commit)
     }
