@@ -119,12 +119,15 @@ pub struct ToolCall {
     pub name: String,
     /// An object. Inside an agent run, arguments that are not valid JSON are kept as a string, and never run.
     pub arguments: Value,
+    /// A secret was removed from the arguments, so they are not what the model wrote. An agent does not run such a call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
 }
 
 impl ToolCall {
     /// A call.
     pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: Value) -> Self {
-        Self { id: id.into(), name: name.into(), arguments }
+        Self { id: id.into(), name: name.into(), arguments, redacted: false }
     }
 }
 

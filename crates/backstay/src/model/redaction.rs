@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::{Content, Message, Part, ToolCall};
-use crate::secret::Redactor;
+use crate::secret::{REDACTED, Redactor};
 
 impl Message {
     /// Removes the secrets. A message that holds none stays shared with its clones.
@@ -47,6 +47,21 @@ impl Part {
 impl ToolCall {
     /// Removes the secrets, and says whether there were any.
     pub(crate) fn redact(&mut self, redactor: &Redactor) -> bool {
-        redactor.redact_json(&mut self.arguments) | redactor.redact_string(&mut self.name)
+        let in_arguments = redactor.redact_json(&mut self.arguments);
+        self.redacted |= in_arguments;
+        redactor.redact_string(&mut self.name) || in_arguments
+    }
+
+    /// Whether a tool would get the marker in place of data: redaction put it there, or the model copied it as a value.
+    pub(crate) fn lacks_data(&self) -> bool {
+        fn has_marker(value: &Value) -> bool {
+            match value {
+                Value::String(text) => text == REDACTED,
+                Value::Array(items) => items.iter().any(has_marker),
+                Value::Object(fields) => fields.values().any(has_marker),
+                _ => false,
+            }
+        }
+        self.redacted || has_marker(&self.arguments)
     }
 }

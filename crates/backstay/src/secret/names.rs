@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-const CREDENTIAL_WORDS: [&str; 12] = [
+const CREDENTIAL_WORDS: [&str; 13] = [
     "auth",
     "authorization",
     "cookie",
@@ -11,6 +11,7 @@ const CREDENTIAL_WORDS: [&str; 12] = [
     "pass",
     "passwd",
     "password",
+    "pwd",
     "secret",
     "sig",
     "signature",
@@ -36,7 +37,8 @@ pub(crate) fn is_credential_in_http(name: &str) -> bool {
 
 /// Whether a credential of this name is chosen by a person, and so may be short.
 pub(super) fn is_password(name: &str) -> bool {
-    name.to_ascii_lowercase().ends_with("password")
+    let name = name.to_ascii_lowercase();
+    ["pass", "passwd", "password", "pwd"].iter().any(|word| name.ends_with(word))
 }
 
 /// Whether `fields` has text under a name such as `api_key` or `Authorization`, at any depth.

@@ -24,13 +24,30 @@ pub(super) fn of_value(value: &str) -> Vec<String> {
         {
             parts.push(token.trim().to_owned());
         }
-        parts.extend(line.split_whitespace().filter(|word| word.contains("://")).flat_map(of_url));
+        parts
+            .extend(line.split_whitespace().filter(|word| word.contains("://") || word.contains('@')).flat_map(of_url));
         parts.extend(of_settings(line));
     }
-    if let Ok(document @ Value::Object(_)) = serde_json::from_str(value) {
-        add_fields(&document, &mut parts);
+    if !value.contains('\n') {
+        parts.extend(generated_runs(value).map(str::to_owned));
+    }
+    // As in `ada:PASSWORD`.
+    if let Some((_, password)) = value.split_once(':')
+        && !value.contains([' ', '\n', '/', '@', '"'])
+    {
+        parts.extend(if_plausible("password", password).map(str::to_owned));
+    }
+    if let Ok(document) = serde_json::from_str(value) {
+        add_fields("", &document, &mut parts);
     }
     parts
+}
+
+/// The long runs of letters and digits, mixed as in a generated token. No quoting or escaping changes them.
+fn generated_runs(value: &str) -> impl Iterator<Item = &str> {
+    let is_mixed =
+        |run: &str| run.contains(|c: char| c.is_ascii_digit()) && run.contains(|c: char| !c.is_ascii_digit());
+    value.split(|c: char| !c.is_ascii_alphanumeric()).filter(move |run| run.len() >= LONG && is_mixed(run))
 }
 
 /// `value`, if its name says that it is a credential and it is too long to be a placeholder or a flag.
@@ -41,7 +58,12 @@ pub(super) fn if_plausible<'a>(name: &str, value: &'a str) -> Option<&'a str> {
 
 /// The credentials in a URL: before its `@`, and in query parameters that are named like one.
 pub(super) fn of_url(url: &str) -> Vec<String> {
-    let Some(url) = Url::parse(url.trim()).ok().filter(Url::has_host) else {
+    // In `postgres://ada:123#pass@db`, the standard sees the host `ada`. Only a web URL has an `@` after its host.
+    let is_understood = |parsed: &Url| {
+        let has_stray_at = parsed.username().is_empty() && parsed.password().is_none() && url.contains('@');
+        parsed.has_host() && (!has_stray_at || matches!(parsed.scheme(), "http" | "https"))
+    };
+    let Some(url) = Url::parse(url.trim()).ok().filter(is_understood) else {
         // Other programs take URLs that the standard does not: with no scheme, several hosts or an unescaped password.
         let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
         let password = after_scheme.rsplit_once('@').and_then(|(user_info, _)| user_info.split_once(':'));
@@ -69,22 +91,29 @@ pub(super) fn possible_in_url(url: &str) -> Vec<String> {
     parts
 }
 
-/// The credentials among settings such as `host=db password=x` or `Server=db;Password=x`.
+/// The credentials among settings such as `host=db password='a b'` or `Server=db;Pwd=x`.
 fn of_settings(line: &str) -> impl Iterator<Item = String> {
-    let settings = line.split([' ', ';', '&', '?']).filter_map(|setting| setting.split_once('='));
-    let credentials = settings.filter(|(name, _)| is_credential(name));
-    credentials.filter_map(|(name, value)| if_plausible(name, value.trim_matches(['"', '\''])).map(str::to_owned))
+    const SEPARATORS: [char; 4] = [' ', ';', '&', '?'];
+    line.match_indices('=').filter_map(|(at, _)| {
+        let name = line.get(..at)?.rsplit(['=', ' ', ';', '&', '?']).next().filter(|name| is_credential(name))?;
+        let rest = line.get(at + 1..)?;
+        let value = match rest.chars().next()? {
+            quote @ ('"' | '\'') => rest.split(quote).nth(1)?,
+            _ => rest.split(SEPARATORS).next()?,
+        };
+        if_plausible(name, value).map(str::to_owned)
+    })
 }
 
-/// Adds the credentials in a JSON document, such as the `private_key` of a service account's file.
-fn add_fields(document: &Value, parts: &mut Vec<String>) {
-    for (name, field) in document.as_object().into_iter().flatten() {
-        match field {
-            Value::String(text) if is_credential(name) => {
-                parts.extend(if_plausible(name, text).into_iter().flat_map(of_value));
-            }
-            _ => add_fields(field, parts),
+/// Adds the credentials in a JSON field of this name, such as the `private_key` of a service account's file.
+fn add_fields(name: &str, field: &Value, parts: &mut Vec<String>) {
+    match field {
+        Value::String(text) if is_credential(name) => {
+            parts.extend(if_plausible(name, text).into_iter().flat_map(of_value))
         }
+        Value::Array(items) => items.iter().for_each(|item| add_fields(name, item, parts)),
+        Value::Object(fields) => fields.iter().for_each(|(name, field)| add_fields(name, field, parts)),
+        _ => {}
     }
 }
 

@@ -56,7 +56,8 @@ impl Redactor {
     /// Also removes a variable that nobody declared secret, if it is named like a credential.
     pub(crate) fn with_variable(&self, name: &str, value: &str) -> Self {
         match parts::if_plausible(name, value) {
-            Some(credential) if is_credential(name) => self.with_value(credential),
+            // `PWD` and `OLDPWD` are a shell's folders.
+            Some(credential) if is_credential(name) && !matches!(name, "PWD" | "OLDPWD") => self.with_value(credential),
             _ => self.clone(),
         }
     }

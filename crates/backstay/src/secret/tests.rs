@@ -135,7 +135,14 @@ fn the_parts_that_give_a_value_away_go_on_their_own() {
         ("jdbc:postgresql://db/shop?user=ada&password=hunter2", "hunter2"),
         ("https://ghp_0123456789abcdef@example.com/repo", "ghp_0123456789abcdef"),
         ("https://example.com/hook?sig=0123456789%2Fabcdef", "0123456789/abcdef"),
-        ("host=db user=ada password='hunter2'", "hunter2"),
+        ("host=db user=ada password='hunter two'", "hunter two"),
+        ("Server=db;Uid=ada;Pwd=hunter2", "hunter2"),
+        ("postgres://ada:123#hunter@db/shop", "123#hunter"),
+        ("ada:hunter2@tcp(db:3306)/shop", "hunter2"),
+        ("ada:hunter2", "hunter2"),
+        (r#"{"keys": ["correct-horse-battery"]}"#, "correct-horse-battery"),
+        ("https://example.com/services/T0/Zq8xK2mV9pLw4", "Zq8xK2mV9pLw4"),
+        ("it's  ä&Zq8xK2mV9pLw4", "Zq8xK2mV9pLw4"),
         (r#"{"type":"account","auth":{"private_key":"BEGIN\nMIIEvQIBADANBg\nEND"}}"#, "MIIEvQIBADANBg"),
     ] {
         assert_eq!(knowing(value).redact(&format!("ada <{part}> db end")), "ada <[redacted]> db end", "{value}");

@@ -49,8 +49,9 @@ async fn echo_everywhere() {
             Reply::error(error.with_retry_after(secs(0)))
         };
         let reply = Reply::deltas(echo().chars()).and_tool_call("text", json!({"said": echo()}));
-        let reply =
-            ["json", "error", "panic", "own"].iter().fold(reply, |all, name| all.and_tool_call(*name, json!({})));
+        let reply = ["text", "json", "error", "panic", "own"]
+            .iter()
+            .fold(reply, |all, name| all.and_tool_call(*name, json!({})));
         let server = Loopback::start([refusal(503), reply, call("gated"), refusal(400)]).await;
         let (seen, events) = (Seen::default(), Seen::default());
         let heard = events.clone();
@@ -233,4 +234,19 @@ async fn a_dependant_takes_the_marker_from_a_tool_that_wrote_it_but_not_from_a_p
         agent.resume(decided(suspended(agent.start("go")).await, decision)).await.unwrap();
         assert_eq!(seen.all(), expected);
     }
+}
+
+#[tokio::test]
+async fn no_tool_acts_on_the_marker_in_place_of_the_models_argument() {
+    let seen = Seen::default();
+    let drafted = json!({"text": "Dear [redacted], thank you."});
+    let model = model_of([calls([
+        ("act", json!({"db": "the postgres one"})),
+        ("act", json!({"to": ["[redacted]"]})),
+        ("act", drafted.clone()),
+    ])]);
+    let agent = model.client().agent("m").tool(seen.tool("act", 0)).secret("postgres").build().unwrap();
+    let run = agent.run("go").await.unwrap();
+    assert!(results(&run.transcript)[..2].iter().all(|result| result.content.contains("not run")), "{run:#?}");
+    assert_eq!(seen.all(), [drafted]);
 }

@@ -30,6 +30,10 @@ impl Executor {
     pub(super) fn arguments_as_written<'a>(&self, open: &'a OpenCall) -> Result<Cow<'a, Value>, ToolError> {
         let sealed = open.edit.as_ref().and_then(|edit| edit.sealed.as_deref());
         match sealed.map(|sealed| Decision::unsealed(sealed, &self.0.secrets)) {
+            None if open.edit.is_none() && open.call.lacks_data() => Err(ToolError::failed(
+                "not run: an argument is one of this agent's secrets, or `[redacted]` in its place. You cannot give a tool \
+                 a secret; if the call needs that value, tell the user",
+            )),
             None => Ok(Cow::Borrowed(&open.call.arguments)),
             Some(Some(Decision::Edit { arguments })) => Ok(Cow::Owned(arguments)),
             Some(_) => Err(ToolError::failed("not run: a person's edit held a key, or a secret that has changed")),
