@@ -19,7 +19,7 @@ use cause::Cause;
 pub(crate) use chain::chain;
 #[cfg(feature = "mcp")]
 pub(crate) use chain::chain_text;
-pub(crate) use classify::exit_leaves_outcome_unknown;
+pub(crate) use classify::FailedProgram;
 pub use code::ErrorCode;
 pub use context::{ErrorContext, FailedAttempt, PartialRun};
 pub use foreign::{BoxError, is_retryable, is_unknown_outcome};

@@ -1,6 +1,8 @@
 //! Runs a program once: JSON in, text out.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -16,7 +18,7 @@ use super::group::ProcessGroup;
 use super::shortage::{ShortageBackoff, is_shortage};
 use super::start::Pipes;
 use super::stderr::{PIPE_GRACE, StderrTail};
-use crate::error::{ToolError, exit_leaves_outcome_unknown};
+use crate::error::{FailedProgram, ToolError};
 use crate::secret::Redactor;
 
 /// Output past this is dropped as it is read.
@@ -24,6 +26,9 @@ const MOST_OUTPUT: usize = 16 * 1024 * 1024;
 
 /// How long standard output may stay open with nothing on it, once the program has exited.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+
+/// How much of a failed program's standard output, and of its script, is read for the cause.
+const READ_FOR_CAUSE: usize = 64 * 1024;
 
 /// Stands for the time left when a program with no time-out waits out a shortage.
 const TIME_TO_START: Duration = Duration::from_secs(60);
@@ -87,17 +92,34 @@ impl Command {
         }
     }
 
-    /// The cause is read from standard error, or from standard output if there is nothing on standard error.
+    /// The error quotes standard error, or standard output if there is nothing on standard error.
     fn failure(&self, status: ExitStatus, stdout: &str, stderr: &StderrTail, run_secrets: &Redactor) -> ToolError {
-        let secrets = self.secrets().and(run_secrets);
-        let (cause, quote) = match stderr.quote(&secrets) {
-            quote if quote.is_empty() => (stdout.to_owned(), secrets.redact(stdout).into_owned()),
-            quote => (stderr.unredacted(), quote),
+        let end_of_stdout = stdout.ceil_char_boundary(stdout.len().saturating_sub(READ_FOR_CAUSE));
+        let failed = FailedProgram {
+            status,
+            source: &self.source(),
+            stdout: stdout.get(end_of_stdout..).unwrap_or_default(),
+            stderr: &stderr.unredacted(),
         };
-        let words = [&self.program].into_iter().chain(&self.arguments).map(|word| word.to_string_lossy());
-        let unknown = exit_leaves_outcome_unknown(status, &words.collect::<Vec<_>>().join(" "), &cause);
+        let secrets = self.secrets().and(run_secrets);
+        let quote = match stderr.quote(&secrets) {
+            quote if quote.is_empty() => secrets.redact(stdout).into_owned(),
+            quote => quote,
+        };
         let colon = if quote.is_empty() { "" } else { ": " };
-        ToolError::new(format!("{self:?} ended with {status}{colon}{quote}"), unknown)
+        ToolError::new(format!("{self:?} ended with {status}{colon}{quote}"), failed.leaves_outcome_unknown())
+    }
+
+    /// The command line, and the start of any script that its first words name.
+    fn source(&self) -> String {
+        const WORDS_BEFORE_ARGUMENTS: usize = 3;
+        let words = || [&self.program].into_iter().chain(&self.arguments);
+        let mut source = words().flat_map(|word| [word.as_encoded_bytes(), b" "]).collect::<Vec<_>>().concat();
+        let folder = self.folder.as_deref().unwrap_or(Path::new(""));
+        for path in words().take(WORDS_BEFORE_ARGUMENTS).map(|word| folder.join(word)).filter(|path| path.is_file()) {
+            let _ = File::open(path).and_then(|script| script.take(READ_FOR_CAUSE as u64).read_to_end(&mut source));
+        }
+        String::from_utf8_lossy(&source).into_owned()
     }
 
     async fn start_when_there_is_room(&self, deadline: Option<Instant>) -> io::Result<(ProcessGroup, Pipes)> {

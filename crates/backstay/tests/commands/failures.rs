@@ -26,7 +26,7 @@ async fn a_killed_program_has_an_unknown_outcome_and_is_not_run_again() {
 }
 
 #[tokio::test]
-async fn the_end_of_standard_error_is_read_without_its_stack_trace() {
+async fn standard_error_is_read_without_the_source_that_it_quotes() {
     let python = "Traceback:\n  File \"a.py\", line 1, in f\n    return opener.open(url, data, timeout)\n";
     let java = "\tat a.Timeout.run(Timeout.java:1)\n".repeat(500);
     for (stderr, unknown) in [
@@ -36,10 +36,41 @@ async fn the_end_of_standard_error_is_read_without_its_stack_trace() {
         (format!("{python}KeyError: 'id'"), false),
         (format!("java.net.SocketException: Connection reset\n{java}"), true),
         (format!("java.lang.IllegalStateException: sold out\n{java}"), false),
-        (format!("the cache timed out\n{}no such order", "working\n".repeat(30)), false),
+        (format!("HTTP 502\n{}", "<p>sorry</p>\n".repeat(30)), true),
+        (format!("{python}CalledProcessError: Command 'curl' returned non-zero exit status 28."), true),
+        (format!("{python}json.decoder.JSONDecodeError: Expecting value"), true),
+        ("usage: pay [-h]\n           [--timeout TIMEOUT] id\npay: error: id is required".to_owned(), false),
+        ("a.js:1\nconst timeout = f(timeout); throw e\n    ^\n\nError: no such order".to_owned(), false),
     ] {
         let command = shell(r#"printf %s "$0" >&2; exit 1"#, ".".as_ref()).args([&stderr]);
         assert_eq!(is_unknown(command).await, unknown, "{stderr:.200}");
+    }
+}
+
+#[tokio::test]
+async fn a_scripts_log_does_not_hide_how_its_last_request_ended() {
+    let not_found = "echo 'curl: (22) The requested URL returned error: 404' >&2";
+    for (script, unknown) in [
+        ("echo refunding >&2; exit 22".to_owned(), true),
+        (format!("{not_found}; exit 22"), false),
+        (format!("{not_found}; exit 28"), true),
+        (format!("{not_found}; echo paying >&2; exit 22"), true),
+        (
+            "echo 'curl: (28) Failed to connect to bank port 1 after 9 ms: Timeout was reached' >&2; exit 28".into(),
+            false,
+        ),
+        ("echo warning >&2; echo 'Operation timed out'; exit 1".into(), true),
+        ("exit 4".into(), true),
+        ("echo no such order >&2; exit 4".into(), false),
+        ("echo refunding >&2; exit 4 # from wget -q".into(), true),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("refund"), &script).unwrap();
+        assert_eq!(
+            is_unknown(Command::new("sh").args(["refund"]).current_dir(folder.path())).await,
+            unknown,
+            "{script}"
+        );
     }
 }
 

@@ -9,7 +9,7 @@ mod symptom;
 mod types;
 mod words;
 
-pub(crate) use program::exit_leaves_outcome_unknown;
+pub(crate) use program::FailedProgram;
 use symptom::{Evidence, Symptom};
 
 use super::chain::{AnyError, chain, chain_text};
@@ -73,7 +73,8 @@ fn classify_foreign(error: AnyError<'_>) -> Class {
 }
 
 fn evidence_in(error: AnyError<'_>) -> Option<Evidence> {
-    types::in_chain(error).max(words::in_message(&chain_text(error)))
+    let text = chain_text(error);
+    types::in_chain(error).max(words::in_message(&text)).max(program::in_reported_exits(&text))
 }
 
 /// The code of a backstay [`Error`] whose type a wrapper hides. Its message starts with the code's name.

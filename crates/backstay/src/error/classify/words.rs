@@ -24,7 +24,7 @@ macro_rules! any_of {
 /// it contains, and a rule with no evidence sets ordinary text aside.
 static RULES: [(Option<Evidence>, Phrases); 14] = [
     // URLs, paths and command-line options.
-    (None, any_of![r"\b[a-z]+://[^\s)'\x22]*", r"(^|[\s'\x22`(=])(\.{0,2}/|--)[a-z][\w./-]*"]),
+    (None, any_of![r"\b[a-z]+://[^\s)'\x22]*", r"(^|[\s'\x22`(\[=])(\.{0,2}/|--)[a-z][\w./-]*"]),
     // Only the libraries' own words count here: a user's "cannot connect to the bank" may head any failure.
     (
         Some(Clear(ConnectTimedOut)),
@@ -73,7 +73,7 @@ static RULES: [(Option<Evidence>, Phrases); 14] = [
     ),
     (Some(Clear(TimedOut)), any_of![r"\btime-?out\b", r"\b(read|request|connection|operation) time out\b"]),
     // A program's complaint about its own source or input.
-    (None, any_of![r"syntax error.{0,40}unexpected e", r"unexpected eof while (looking|parsing)"]),
+    (None, any_of![r"syntax error.{0,40}unexpected (eof|end of file)", r"unexpected eof while (looking|parsing)"]),
     (
         Some(Clear(AnswerLost)),
         any_of![
@@ -101,6 +101,9 @@ static RULES: [(Option<Evidence>, Phrases); 14] = [
             r"\b(error sending request|fetch failed|failed to fetch|dispatch failure|error following redirect)\b",
             r"\b((network|connection|transport|socket|protocol) (error|failure|exception)|error communicating with)\b",
             r"\b(code = unavailable|status: unavailable|disconnected|hung up)\b",
+            // JSON that stops short, as a body does that ends with its connection.
+            r"\b(json decode error|unexpected end of json|eof while parsing|unfinished json|expecting value: line)\b",
+            r"\b(unterminated string in json|died with <signals|signal: \d+ \(sig)",
             r"\b(context cancell?ed|abort error|(operation|request|task \d+) was (aborted|cancell?ed))\b",
         ],
     ),
@@ -113,10 +116,12 @@ static RULES: [(Option<Evidence>, Phrases); 14] = [
 /// The places where three digits are an HTTP status, and not an amount or an id.
 static STATUS: Phrases = any_of![
     r"\b(?:http(?:/[\d.]+)?|status|(?:http|status|response) (?:code|error))(?: (?:is|was|of))?[\s:=('\x22]*([45]\d\d)\b",
-    r"(?:^|\b(?:code|error|response|said|failed|upstream|server|gateway|(?:returned|responded|answered|replied|gave|sent|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|in|with|and|but|while|when|during|after)\b)",
-    r"\b(?:got|received) ([45]\d\d) from\b|\berror ([45]\d\d)\b|[(\[]([45]\d\d)[)\]]",
+    r"(?:^|\b(?:code|error|response|said|failed|api|upstream|server|gateway|(?:returned|responded|answered|replied|gave|sent|with)(?: an?)?|(?:got|received) an?))[\s:=('\x22]*([45]\d\d)(?:\s*$|[.,](?:\D|$)|\s*[:;()}\]'\x22-]| (?:from|for|on|at|in|with|and|but|while|when|during|after)\b)",
+    r"\b(?:got|received) ([45]\d\d) from\b|\berror ([45]\d\d)\b",
     r"\b([45]\d\d):? (?:error|response|status|server error|client error|not implemented|insufficient storage)\b",
 ];
+
+static EXIT_CODE: Phrases = any_of![r"\bexit(?:ed)?(?: with)? (?:status|code)[: ]+(\d{1,3})\b"];
 
 /// Text and the names of fields in a `Debug` form. They are the error's data, such as a setting named `timeout`.
 static DEBUG_DATA: Phrases =
@@ -132,6 +137,11 @@ pub(super) fn in_message(message: &str) -> Option<Evidence> {
         }
     }
     evidence
+}
+
+/// The exit statuses that the text reports.
+pub(super) fn exit_codes(message: &str) -> Vec<u16> {
+    EXIT_CODE.numbers(&as_words(message.as_bytes())).collect()
 }
 
 /// Reads the names of the types and variants in an error's `Debug` form.
@@ -176,7 +186,7 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles() {
-        let patterns = RULES.iter().map(|(_, pattern)| pattern).chain([&STATUS, &DEBUG_DATA]);
+        let patterns = RULES.iter().map(|(_, pattern)| pattern).chain([&STATUS, &EXIT_CODE, &DEBUG_DATA]);
         assert_eq!(patterns.into_iter().position(|pattern| pattern.0.is_none()), None);
     }
 }
