@@ -3,6 +3,7 @@
 //!     OPENAI_API_KEY=... ANTHROPIC_API_KEY=... cargo run -p backstay --features web --example chat_server
 //!
 //! Point the AI SDK's `useChat` at `/api/chat/assistant`, with the header that it prints, or try its `curl` command.
+//! For chats that all replicas share, add the `postgres` feature and set `BACKSTAY_STORE` to a `postgres://` URL.
 
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .max_retries(1)
         .fallback(anthropic::Client::from_env()?, "claude-haiku-4-5")
         .build()?;
-    let store = Store::open(".backstay/chat.db").await?;
+    let store = Store::open(std::env::var("BACKSTAY_STORE").unwrap_or(".backstay/chat.db".into())).await?;
     let agent = client
         .agent("gpt-6-luna")
         .name("assistant")

@@ -1,10 +1,11 @@
 //! A refund agent with a dependency, a secret, an approval and a budget. Its model is scripted, so it needs no key:
 //!
-//!     cargo run -p backstay --features testing --example refund
+//!     cargo run -p backstay --features store,testing --example refund
+//!
+//! To keep its run in PostgreSQL, add the `postgres` feature and set `BACKSTAY_STORE` to a `postgres://` URL.
 
-use backstay::agent::SuspendedRun;
 use backstay::testing::{Reply, ScriptedModel};
-use backstay::{Budget, Decision, Outcome, ToolContext, ToolError, tool};
+use backstay::{Budget, Decision, Outcome, Store, ToolContext, ToolError, tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,8 +49,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     // For a real model: `backstay::providers::anthropic::Client::from_env()?`.
     let client = model.priced(3.0, 15.0).client();
 
+    let store = Store::open(std::env::var("BACKSTAY_STORE").unwrap_or(".backstay/refund.db".into())).await?;
     let agent = client
         .agent("some-model")
+        .name("refunds")
+        .store(store.clone())
         .instructions("Refund orders that arrived broken.")
         .tool(tool("find_order").description("Look an order up").idempotent().try_execute(find_order))
         .tool(
@@ -65,16 +69,14 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .on_tool_finish(|_, result| println!("{}: {}", result.name, result.content))
         .build()?;
 
-    let mut outcome = agent.start("Order 7 arrived broken.").id("ticket-1").outcome().await?;
+    let mut outcome = agent.start("Order 7 arrived broken.").outcome().await?;
     while let Outcome::Suspended(waiting) = outcome {
-        // This text can rest in a database for days, and be resumed by another process.
-        let stored = serde_json::to_string(&waiting)?;
-        let mut waiting: SuspendedRun = serde_json::from_str(&stored)?;
+        // The run can wait in the store for days. Any process can decide, and any that has the agent can resume it.
         for pending in waiting.pending() {
             println!("approving {} {}", pending.call.name, pending.call.arguments);
-            waiting.decide(&pending.id, Decision::Approve, "the example")?;
+            store.decide(waiting.run_id(), &pending.id, Decision::Approve, "the example").await?;
         }
-        outcome = agent.resume(waiting).outcome().await?;
+        outcome = agent.resume(waiting.run_id()).outcome().await?;
     }
     let run = outcome.finished()?;
     println!("{}", run.output_text);

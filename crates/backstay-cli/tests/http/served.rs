@@ -74,7 +74,8 @@ impl Served {
         let line = tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap();
         let announced: Value = serde_json::from_str(&line).unwrap();
         let address = announced["url"].as_str().expect(&line).trim_start_matches("http://").to_owned();
-        Self { process, address, token: project.read(".backstay/store.db.token").unwrap().trim().to_owned() }
+        let token = std::fs::read_to_string(project.path(announced["token_path"].as_str().unwrap())).unwrap();
+        Self { process, address, token: token.trim().to_owned() }
     }
 
     /// HTTP/1.0, so that the body is all that follows the head. `headers` replace the host and the token.

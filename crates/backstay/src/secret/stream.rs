@@ -60,7 +60,7 @@ impl StreamRedactor {
 
     /// Turns `delta` into what may be shown now, which can be nothing.
     pub(crate) fn filter(&self, tail: &mut StreamTail, delta: &mut String) {
-        if self.redactor.is_empty() || (tail.text.is_empty() && self.is_plainly_clean(delta.as_bytes())) {
+        if self.redactor.is_empty() || self.passes_without_search(tail, delta) {
             return;
         }
         tail.text.push_str(delta);
@@ -88,11 +88,34 @@ impl StreamRedactor {
         Some(rest).filter(|rest| !rest.is_empty())
     }
 
-    fn is_plainly_clean(&self, delta: &[u8]) -> bool {
-        let may_begin = |(at, &byte): (usize, &u8)| {
-            self.firsts.contains(byte) && delta.get(at + 1).is_none_or(|&next| self.seconds.contains(next))
+    /// Whether no secret can begin in `delta` or run on into it, as for most deltas. If so, it is shown as it is, and
+    /// only a last letter that could begin a secret is remembered.
+    fn passes_without_search(&self, tail: &mut StreamTail, delta: &str) -> bool {
+        let bytes = delta.as_bytes();
+        let (Some(first), Some(&last)) = (bytes.first(), bytes.last()) else { return true };
+        let may_continue = match tail.text.as_bytes() {
+            [] => false,
+            [letter] => tail.shown == 0 || self.begins_secret(*letter, *first),
+            _ => true,
         };
-        !self.needs_context && !may_have_escapes(delta) && !delta.iter().enumerate().any(may_begin)
+        let may_begin = |pair: &[u8]| matches!(*pair, [first, second] if self.begins_secret(first, second));
+        if may_continue || self.needs_context || may_have_escapes(bytes) || bytes.windows(2).any(may_begin) {
+            return false;
+        }
+        let ends_in_first = self.firsts.contains(last);
+        if ends_in_first && !(last.is_ascii() && self.gives_nothing_away(&[last])) {
+            return false;
+        }
+        tail.text.clear();
+        tail.text.extend(ends_in_first.then_some(char::from(last)));
+        tail.shown = tail.text.len();
+        true
+    }
+
+    fn begins_secret(&self, first: u8, second: u8) -> bool {
+        self.firsts.contains(first)
+            && self.seconds.contains(second)
+            && needles(&self.redactor).any(|needle| needle.bytes().starts_with(&[first, second]))
     }
 
     /// Whether `start` is only the first letter of secrets whose other letters are too many to guess.

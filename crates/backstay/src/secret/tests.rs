@@ -68,6 +68,16 @@ proptest! {
     }
 
     #[test]
+    fn a_long_secret_is_found_however_the_deltas_fall(
+        pieces in prop::collection::vec("s|sk|k|-|%2D|0123456789|k-0123456789|sk-0123456789|é| s| |", 0..40),
+    ) {
+        let redactor = knowing("sk-0123456789");
+        let whole = redactor.redact(&pieces.concat()).into_owned();
+        // A stream may show a long secret's first letter.
+        prop_assert_eq!(streamed(&redactor, pieces).concat().replace('s', ""), whole.replace('s', ""));
+    }
+
+    #[test]
     fn json_stays_valid_and_a_sealed_value_opens_as_it_was_or_not_at_all(
         secret in r#"[n42e.",:\\ -]{1,4}"#,
         texts in prop::collection::vec(r#"[n42e.",:\\ \n-]{0,8}"#, 0..4),
