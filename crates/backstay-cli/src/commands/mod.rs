@@ -56,7 +56,7 @@ impl Command {
     pub fn run(self, console: &Console) -> Outcome {
         // `serve` does this itself, as it has a log of its own for the warnings.
         if matches!(self, Self::Ask(_) | Self::Embed(_) | Self::Run(_) | Self::Runs(_) | Self::Batch(_)) {
-            traces::start_if_wanted(console);
+            traces::start_on_console(console);
         }
         match self {
             Self::Ask(args) => block_on(ask::run(args, console)),

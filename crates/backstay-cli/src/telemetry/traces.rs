@@ -39,16 +39,15 @@ pub fn include_content() -> bool {
             .is_some_and(|mode| matches!(mode.as_str(), "true" | "span_only" | "span_and_event"))
 }
 
-/// For a command with no log. Where no spans are wanted it does nothing, and each span then costs one comparison.
-pub fn start_if_wanted(console: &Console) {
-    if are_wanted() {
-        start(ToConsole(console.clone()), module_path!());
-    }
+/// For a command with no log. It prints the store's warnings, so that a run never waits for a store in silence. Where no
+/// spans are wanted, each span costs one comparison.
+pub fn start_on_console(console: &Console) {
+    start(ToConsole(console.clone()), &[module_path!(), "backstay::durable", "backstay::store"]);
 }
 
-/// Exports spans if the variables ask for it. `log` gets the exporter's warnings, and those from the module `source`.
+/// Exports spans if the variables ask for it. `log` gets the exporter's warnings, and those from these modules.
 /// A fault in the variables is only a warning, as the work matters more than its trace.
-pub fn start(log: impl Layer<Registry> + Send + Sync, source: &'static str) {
+pub fn start(log: impl Layer<Registry> + Send + Sync, modules: &[&'static str]) {
     let provider = are_wanted().then(provider).transpose();
     let (fault, provider) = (provider.as_ref().err().cloned(), provider.unwrap_or_default());
     let spans = provider.map(|provider| {
@@ -57,7 +56,8 @@ pub fn start(log: impl Layer<Registry> + Send + Sync, source: &'static str) {
         let layer = layer.with_tracked_inactivity(false).with_target(false).with_level(false);
         layer.with_filter(filter_fn(is_exported).with_max_level_hint(LevelFilter::INFO))
     });
-    let sources = Targets::new().with_targets([(source, Level::WARN), ("opentelemetry", Level::WARN)]);
+    let sources =
+        Targets::new().with_targets(modules.iter().chain(&["opentelemetry"]).map(|&module| (module, Level::WARN)));
     let subscriber = tracing_subscriber::registry().with(log.with_filter(sources)).with(spans);
     drop(tracing::subscriber::set_global_default(subscriber));
     if let Some(fault) = fault {

@@ -120,3 +120,21 @@ async fn a_batch_gets_past_its_row() {
     }
     assert_set_aside(&serde_json::from_str::<Value>(&project.read("out.jsonl").unwrap()).unwrap()["error"]);
 }
+
+#[tokio::test]
+async fn two_deaths_do_not_put_runs_behind_a_slow_one() {
+    let model = calling(&["wait"]).await;
+    let manifest = crate::support::agent_on(&model) + "tools = ['wait']" + &gated_tool("wait") + "idempotent = true";
+    let project = Project::with_manifest(manifest);
+    for (started, id) in [(1, "first"), (2, "second")] {
+        let mut run = project.command(&["run", "a", "Go.", "--run-id", id]).spawn().unwrap();
+        has_lines(&project, "wait.log", started).await;
+        run.kill().await.unwrap();
+    }
+    // Neither tool ends, so each `serve` starts both only if neither waits for the other.
+    for started in [4, 6, 8] {
+        let mut serve = Serve::start(&project, &[]).await;
+        has_lines(&project, "wait.log", started).await;
+        serve.child.kill().await.unwrap();
+    }
+}

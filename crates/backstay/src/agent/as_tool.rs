@@ -49,7 +49,7 @@ impl Agent {
         run.options.manager = Some(Manager::OuterRun);
         run.options.caller = Some(caller.clone());
         let agent = self.name();
-        match (run.await.map(answer_of), caller.unknown_inside()) {
+        match (run.await.map(answer_of), caller.unknown_inside().as_slice()) {
             (Ok(answer), []) => Ok(answer),
             (Ok(answer), _) => Err(ToolError::unknown_outcome(format!("the agent `{agent}` answered {answer}"))),
             (Err(error), unknown) => {

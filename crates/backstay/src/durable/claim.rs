@@ -12,8 +12,8 @@ pub(super) enum Verdict {
     Granted(Box<Grant>),
     /// Another caller has the run, or an earlier turn of its conversation.
     Busy,
-    /// The run may be what killed its process, so it goes on only when no other suspect does.
-    Suspect,
+    /// The run may be what killed its process, so it has to wait for its turn. This is its count of crashes.
+    Suspect(u32),
     /// The claim fails with this error, but what the transaction changed is kept.
     Refused(Error),
 }
@@ -41,7 +41,7 @@ pub(super) struct Grant {
 pub(super) struct Request {
     pub(super) claim: Claim,
     pub(super) lease: Lease,
-    /// No other suspect is running in this process.
+    /// If the run is a suspect, it has had its wait for a turn.
     pub(super) may_run_suspect: bool,
 }
 
@@ -98,7 +98,7 @@ impl Request {
         let reopens = has_failed && claim.reopens && !was_set_aside;
         let is_running = run.status == StoredStatus::Running;
         if is_running && crashes::is_suspect(&run) && !self.may_run_suspect {
-            return Ok(Verdict::Suspect);
+            return Ok(Verdict::Suspect(run.crashes));
         }
         let inner_spend = amend::count_inner_usage(tx, &run)?;
         let records = tx.journal(run.key, 0)?;
@@ -176,7 +176,7 @@ impl Request {
         let Some(latest) = tx.lock_run(&latest.id)? else { return Ok(true) };
         match latest.status {
             StoredStatus::Running if self.lease.is_driven(tx, &latest)? => return Ok(false),
-            StoredStatus::Running if latest.owner.is_some() => {
+            StoredStatus::Running if latest.owner.is_some() && !has_unknown_effect(tx, &latest)? => {
                 let why = Error::new(ErrorCode::Cancelled, "the turn's process died, and the conversation went on");
                 amend::fail(tx, &latest, &why)?;
             }
@@ -193,4 +193,12 @@ impl Request {
         }
         Ok(true)
     }
+}
+
+/// Whether the run's process died during a side effect, or before a person could be asked about one. Such a turn is
+/// continued, so that it waits for that person.
+fn has_unknown_effect(tx: &dyn Tx, run: &RunRow) -> Result<bool> {
+    let log = tx.journal(run.key, 0)?.log()?;
+    let machine = log.machine();
+    Ok((0..log.open_calls().len()).any(|call| machine.has_unknown_outcome(call) && !machine.is_idempotent(call)))
 }

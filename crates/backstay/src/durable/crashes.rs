@@ -1,19 +1,45 @@
 //! Keeps a run that kills its process from killing every later process too.
 //!
 //! Whoever takes a run over from a dead owner counts a crash, and progress sets the count back to zero. A crash does not
-//! show which of a process's runs caused it. So the runs that have been through several go on one at a time, and only the
-//! guilty one keeps collecting crashes.
+//! show which of a process's runs caused it. So the more crashes a run has been through, the fewer such runs go on beside
+//! it, and only the guilty one keeps collecting crashes. A job's closure follows the same rule.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::amend;
 use crate::error::{Error, ErrorCode, Result};
-use crate::store::{RunRow, Tx};
+use crate::store::{RunRow, SUSPECT_PERMITS, Store, Tx};
 
-/// A run is set aside at this many crashes without progress.
-const MOST_CRASHES: u32 = 5;
+/// Work is set aside at this many crashes without progress.
+pub(crate) const MOST_CRASHES: u32 = 5;
 
-/// From this many crashes on, a run is a suspect. An innocent suspect can still die twice more, with a new guilty run
-/// that is not yet a suspect, so twice this number has to stay below [`MOST_CRASHES`].
+/// From this many crashes on, work is a suspect.
 const SUSPECT_FROM: u32 = 2;
+
+impl Store {
+    /// Waits until work that has been through this many crashes may go on. It holds the permit until it makes progress.
+    ///
+    /// Two crashes are common enough in a bad deploy, so they cost no time. After three, sixteen suspects go on at once,
+    /// and after four, one goes on alone.
+    pub(crate) async fn suspects_turn(&self, crashes: u32) -> Option<OwnedSemaphorePermit> {
+        let share = match crashes {
+            ..SUSPECT_FROM => return None,
+            SUSPECT_FROM => 1,
+            3 => SUSPECT_PERMITS / 16,
+            _ => SUSPECT_PERMITS,
+        };
+        let suspects = &self.active().suspects;
+        if suspects.available_permits() < share as usize {
+            tracing::warn!(
+                crashes,
+                "work whose process keeps dying waits for its turn, so that the cause can be found"
+            );
+        }
+        Arc::clone(suspects).acquire_many_owned(share).await.ok()
+    }
+}
 
 /// Takes the run from its dead owner.
 pub(super) fn record_crash(tx: &dyn Tx, run: &mut RunRow) -> Result<()> {

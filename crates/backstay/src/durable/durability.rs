@@ -10,7 +10,7 @@ use super::conversation;
 use super::journal::OwnedJournal;
 use super::release::Ownership;
 use super::shutdown::shutting_down;
-use crate::agent::journal::{Claim, Durability, Opened};
+use crate::agent::journal::{Claim, Durability, Manager, Opened};
 use crate::agent::{Agent, AgentBuilder};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
@@ -74,14 +74,18 @@ impl Durability for Store {
 enum Try {
     Opened(Box<Opened>),
     Busy,
-    Suspect,
+    /// With the run's count of crashes.
+    Suspect(u32),
 }
+
+/// The end of a suspect's wait, with its permit unless it has no time left to run.
+struct SuspectsTurn(Option<OwnedSemaphorePermit>);
 
 impl Store {
     async fn claim_when_free(&self, claim: &Claim) -> Result<Opened> {
         let topic = claim.conversation.clone().map_or_else(|| Topic::Run(claim.run_id.clone()), Topic::Conversation);
         let mut changes = self.subscribe(topic);
-        let mut suspect_permit = None;
+        let mut turn = None;
         let draining = &self.active().draining;
         // A shutdown lets a tool call finish, and so lets its sub-agent start.
         let heeds_shutdown = claim.outer_runs.is_empty();
@@ -90,38 +94,45 @@ impl Store {
                 return Err(shutting_down());
             }
             // In a task of its own, so that a release can only follow the claim, even if this future is dropped.
-            let attempt = tokio::spawn(self.clone().try_claim(claim.clone(), suspect_permit.take()));
-            let is_suspect = match attempt.await.map_err(|lost| Error::cancelled().with_source(lost))?? {
+            let attempt = tokio::spawn(self.clone().try_claim(claim.clone(), turn.take()));
+            let crashes = match attempt.await.map_err(|lost| Error::cancelled().with_source(lost))?? {
                 Try::Opened(opened) => return Ok(*opened),
-                Try::Busy => false,
-                Try::Suspect => true,
+                Try::Busy => None,
+                Try::Suspect(crashes) => Some(crashes),
             };
             tokio::select! {
                 biased;
                 () = claim.token.cancelled() => return Err(Error::cancelled()),
                 () = tokio::time::sleep_until(claim.deadline.instant()) => {
-                    let what = match is_suspect {
-                        true => "the runs that crashed with this one, which go on one at a time, did not finish",
-                        false => "another caller did not finish with this run or conversation",
+                    let what = match (crashes, &claim.manager) {
+                        // A fire's run has to record the time-out itself, so that its job retries it or raises the alert.
+                        (Some(_), Some(Manager::Job(_))) => {
+                            turn = Some(SuspectsTurn(None));
+                            continue;
+                        }
+                        (Some(_), _) => "the runs that crashed with this one, which take turns, did not finish",
+                        (None, _) => "another caller did not finish with this run or conversation",
                     };
                     return Err(Error::timed_out(claim.deadline.bound(), what));
                 }
                 () = draining.cancelled(), if heeds_shutdown => {}
-                permit = Arc::clone(&self.active().suspects).acquire_owned(), if is_suspect => suspect_permit = permit.ok(),
-                () = changes.changed(), if !is_suspect => {}
+                permit = self.suspects_turn(crashes.unwrap_or_default()), if crashes.is_some() => {
+                    turn = Some(SuspectsTurn(permit));
+                }
+                () = changes.changed(), if crashes.is_none() => {}
             }
         }
     }
 
-    async fn try_claim(self, claim: Claim, suspect_permit: Option<OwnedSemaphorePermit>) -> Result<Try> {
+    async fn try_claim(self, claim: Claim, turn: Option<SuspectsTurn>) -> Result<Try> {
         let Some(active_run) = self.active().enter(&claim.run_id, &claim.token) else { return Ok(Try::Busy) };
         let lease = self.lease().await?;
-        let request = Request { claim: claim.clone(), lease: lease.clone(), may_run_suspect: suspect_permit.is_some() };
+        let request = Request { claim: claim.clone(), lease: lease.clone(), may_run_suspect: turn.is_some() };
         let ownership = |conversation| Ownership::new(self.clone(), lease, active_run, &claim, conversation);
         let grant = match self.write(move |tx| request.apply(tx)).await {
             Ok(Verdict::Granted(grant)) => *grant,
             Ok(Verdict::Busy) => return Ok(Try::Busy),
-            Ok(Verdict::Suspect) => return Ok(Try::Suspect),
+            Ok(Verdict::Suspect(crashes)) => return Ok(Try::Suspect(crashes)),
             Ok(Verdict::Refused(error)) => return Err(error),
             Err(error) => {
                 // A write that failed on its way may have committed. One that never got the lock has not.
@@ -132,7 +143,7 @@ impl Store {
             }
         };
         let ownership = ownership(grant.conversation.clone());
-        let journal = OwnedJournal::new(ownership, &claim, &grant, suspect_permit);
+        let journal = OwnedJournal::new(ownership, &claim, &grant, turn.and_then(|turn| turn.0));
         self.watch_for_cancel_requests();
         self.opened(&claim, grant, journal).map(|opened| Try::Opened(Box::new(opened)))
     }

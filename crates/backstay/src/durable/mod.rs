@@ -19,6 +19,7 @@ mod shutdown;
 pub use conversation::Conversation;
 #[cfg(feature = "jobs")]
 pub(crate) use {
+    crashes::MOST_CRASHES,
     lease::is_run_driven,
     prune::{acknowledge_reopening, disown_run, pin_run},
     query::find_run,

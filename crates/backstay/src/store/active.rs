@@ -12,6 +12,9 @@ use tokio_util::task::TaskTracker;
 use super::live::Draft;
 use super::sync::{WeakMap, lock};
 
+/// The permits of [`ActiveWork::suspects`]. A suspect that takes them all goes on alone.
+pub(crate) const SUSPECT_PERMITS: u32 = 4096;
+
 pub(crate) struct ActiveWork {
     /// The token that cancels each run. All tasks of a process share one owner, so the database cannot keep two of them
     /// off one run. This map does.
@@ -21,7 +24,7 @@ pub(crate) struct ActiveWork {
     pub(crate) fires: TaskTracker,
     /// The model call that each run has in flight.
     pub(crate) drafts: WeakMap<watch::Sender<Draft>>,
-    /// Has one permit, so that the runs which are suspected of killing their process go on one at a time.
+    /// Limits how much of the work that is suspected of killing its process goes on at once.
     pub(crate) suspects: Arc<Semaphore>,
     /// A task is watching for requests to cancel these runs.
     pub(crate) watches_cancel_requests: AtomicBool,
@@ -40,7 +43,7 @@ impl Default for ActiveWork {
             run_left: Notify::new(),
             fires: TaskTracker::new(),
             drafts: WeakMap::default(),
-            suspects: Arc::new(Semaphore::new(1)),
+            suspects: Arc::new(Semaphore::new(SUSPECT_PERMITS as usize)),
             watches_cancel_requests: AtomicBool::new(false),
             draining: CancellationToken::new(),
             stopped: CancellationToken::new(),

@@ -24,7 +24,7 @@ pub(crate) mod summary;
 mod sync;
 mod timeline;
 
-pub(crate) use active::{ActiveRun, ActiveWork};
+pub(crate) use active::{ActiveRun, ActiveWork, SUSPECT_PERMITS};
 pub(crate) use backend::{Append, Appended, Reads, Tx};
 #[cfg(feature = "sqlite")]
 pub use copy::Imported;

@@ -1,6 +1,7 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -18,8 +19,9 @@ struct Shared {
     site: CallSite,
     watches_token: AtomicBool,
     usage: Mutex<Option<Usage>>,
-    /// The calls of unknown outcome that this call's sub-agent ended with.
-    unknown_inside: OnceLock<Vec<ToolCall>>,
+    /// The side effects in this call's sub-agent whose outcome is not known, by idempotency key. Those in flight are
+    /// among them, since this call may time out at any moment.
+    unknown_inside: Mutex<BTreeMap<String, ToolCall>>,
 }
 
 /// Where, and within what limits, one call runs.
@@ -55,7 +57,7 @@ impl ToolContext {
             site,
             watches_token: AtomicBool::new(false),
             usage: Mutex::new(None),
-            unknown_inside: OnceLock::new(),
+            unknown_inside: Mutex::default(),
         }))
     }
 
@@ -100,13 +102,28 @@ impl ToolContext {
         *self.0.usage.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default() += usage;
     }
 
-    pub(crate) fn set_unknown_inside(&self, calls: Vec<ToolCall>) {
-        // A call runs one sub-agent, which ends once.
-        let _ = self.0.unknown_inside.set(calls);
+    /// Tells the calls around this one that its side effect is in flight. `None` says that its outcome is now known.
+    pub(crate) fn report_to_callers(&self, in_flight: Option<&ToolCall>) {
+        for caller in std::iter::successors(self.site().caller.as_ref(), |call| call.site().caller.as_ref()) {
+            match in_flight {
+                Some(call) => caller.lock_unknown_inside().insert(self.idempotency_key(), call.clone()),
+                None => caller.lock_unknown_inside().remove(&self.idempotency_key()),
+            };
+        }
     }
 
-    pub(crate) fn unknown_inside(&self) -> &[ToolCall] {
-        self.0.unknown_inside.get().map_or(&[], Vec::as_slice)
+    /// Takes the whole list from a sub-agent that has ended.
+    pub(crate) fn set_unknown_inside(&self, calls: Vec<ToolCall>) {
+        let numbered = calls.into_iter().enumerate().map(|(number, call)| (format!("{number:08}"), call));
+        *self.lock_unknown_inside() = numbered.collect();
+    }
+
+    pub(crate) fn unknown_inside(&self) -> Vec<ToolCall> {
+        self.lock_unknown_inside().values().cloned().collect()
+    }
+
+    fn lock_unknown_inside(&self) -> MutexGuard<'_, BTreeMap<String, ToolCall>> {
+        self.0.unknown_inside.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn usage(&self) -> Option<Usage> {

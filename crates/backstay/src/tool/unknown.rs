@@ -1,7 +1,7 @@
 //! What follows a call whose outcome is unknown, in its own run and in that run's sub-agents.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,14 +37,30 @@ impl UnknownRules {
 /// The names of the tools that may not run again after an unknown outcome. A run shares one set with all of its
 /// sub-agents, so that the model cannot repeat an effect by delegating it.
 #[derive(Clone, Default)]
-pub(crate) struct ClosedTools(Arc<Mutex<BTreeSet<String>>>);
+pub(crate) struct ClosedTools(Arc<Mutex<Closed>>);
+
+#[derive(Default)]
+struct Closed {
+    names: BTreeSet<String>,
+    all: bool,
+}
 
 impl ClosedTools {
     pub(crate) fn close<'a>(&self, tools: impl IntoIterator<Item = &'a str>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(tools.into_iter().map(str::to_owned));
+        self.lock().names.extend(tools.into_iter().map(str::to_owned));
+    }
+
+    /// For a run that is about to wait for a person. Its resume starts with a new set.
+    pub(crate) fn close_all(&self) {
+        self.lock().all = true;
     }
 
     pub(crate) fn contains(&self, tool: &str) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).contains(tool)
+        let closed = self.lock();
+        closed.all || closed.names.contains(tool)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Closed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -139,3 +139,50 @@ async fn a_sub_agent_that_times_out_closes_the_tools_inside_it() {
     let run = agent(&model_of([delegate("helper", "a"), refund(7)])).tools(tools).build().unwrap().run("go").await;
     assert_eq!((statuses(&run.unwrap().transcript), seen.count()), (vec![Unknown, Failed], 1));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sub_agent_that_is_declared_idempotent_and_times_out_in_a_side_effect_is_held() {
+    let helper = refunder("helper", slow("refund", 60), 0).idempotent().timeout(secs(5));
+    let model = ScriptedModel::new([delegate("helper", "a")]);
+    let agent = agent(&model).tool(helper).on_unknown_outcome(OnUnknownOutcome::Wait).build().unwrap();
+    let cause = suspended(agent.start("go")).await.pending().remove(0).cause.unwrap();
+    assert!(cause.contains(r#"Inside it, `refund` with {"id":7}"#), "{cause}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sub_agent_at_work_starts_no_side_effect_once_its_outer_run_holds_a_call() {
+    let (refunds, pays) = (Seen::default(), Seen::default());
+    let inner = model_of([call("pay").after(secs(10))]).client().agent("inner").tool(pays.tool("pay", 0));
+    let tools = [flaky_refund(&refunds), inner.build().unwrap().as_tool("late").unwrap()];
+    let model = ScriptedModel::new([refund(7).and_tool_call("late", json!({"prompt": "pay"}))]);
+    suspended(agent(&model).tools(tools).on_unknown_outcome(OnUnknownOutcome::Wait).build().unwrap().start("go")).await;
+    assert_eq!(pays.count(), 0);
+}
+
+#[tokio::test]
+async fn a_rerun_that_fails_leaves_the_first_try_unknown() {
+    let tries = Seen::default();
+    let seen = tries.clone();
+    let refund = tool("refund").on_unknown_outcome(OnUnknownOutcome::Wait).execute_raw(move |_: Value| {
+        seen.push(());
+        let error = if seen.count() == 1 { "the request timed out" } else { "connection refused" };
+        async move { Err::<(), _>(error) }
+    });
+    let agent = agent(&ScriptedModel::new([call("refund")])).tool(refund).build().unwrap();
+    let waiting = suspended(agent.resume(decided(suspended(agent.start("go")).await, Decision::Rerun))).await;
+    let pending = waiting.pending().remove(0);
+    assert_eq!((pending.reason, tries.count()), (WaitReason::UnknownOutcome, 2));
+    assert!(pending.cause.unwrap().ends_with("this try failed: connection refused"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_from_before_an_unknown_outcome_does_not_open_the_closed_tool() {
+    let seen = Seen::default();
+    let model = model_of([refund(7).and_tool_call("refund", json!({"id": 7, "note": "again"}))]);
+    let tool = flaky_refund(&seen).requires_approval().on_unknown_outcome(OnUnknownOutcome::Wait);
+    let agent = agent(&model).tool(tool).max_concurrent_tools(1).build().unwrap();
+    let both_approved = decided(decided(suspended(agent.start("go")).await, Decision::Approve), Decision::Approve);
+    let denied = decided(suspended(agent.resume(both_approved)).await, Decision::Deny { reason: String::new() });
+    let run = agent.resume(denied).await.unwrap();
+    assert_eq!((statuses(&run.transcript), seen.count()), (vec![Unknown, Failed], 1));
+}

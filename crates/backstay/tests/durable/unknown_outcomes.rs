@@ -70,3 +70,17 @@ async fn the_outer_run_waits_for_a_sub_agents_call_and_a_rerun_reaches_that_call
     assert_eq!(*keys.lock().unwrap(), ["r:1:0:1:0", "r:1:0:1:0"]);
     assert_eq!(store.run("r:1:0").await.unwrap().unwrap().decisions()[0].by, "ann");
 }
+
+#[tokio::test]
+async fn a_turn_whose_process_died_in_a_side_effect_waits_and_holds_up_the_next() {
+    let shop = Shop::new();
+    let chat = async |refund| shop.agent(&shop.open().await, refund).build().unwrap().conversation("c");
+    let _dying = tokio::spawn(chat(shop.slow_refund()).await.start("refund 7").id("1").outcome());
+    shop.refunds_started(1).await;
+    shop.free_locks();
+
+    let error = chat(shop.refund()).await.prompt("Hello?").await.unwrap_err();
+    assert_eq!((error.code, shop.model.request_count()), (backstay::ErrorCode::Waiting, 1));
+    let pending = shop.open().await.run("1").await.unwrap().unwrap().pending();
+    assert_eq!(pending[0].reason, WaitReason::UnknownOutcome);
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use backstay::agent::{AgentRun, PendingCall, WaitReason};
-use backstay::model::JsonObject;
+use backstay::model::{JsonObject, Message, ResultStatus};
 use backstay::{Error, ErrorCode};
 use serde_json::json;
 
@@ -59,6 +59,9 @@ pub fn failed(error: Error, run_id: Option<String>) -> Failure {
     let mut fields = JsonObject::from_iter([("run_id".into(), json!(run_id)), ("status".into(), json!("failed"))]);
     if let Some(so_far) = error.partial_run() {
         fields.extend([("steps".into(), json!(so_far.steps)), ("usage".into(), json!(so_far.usage_total))]);
+        let results = so_far.transcript.iter().flat_map(Message::tool_results);
+        let unknown: Vec<_> = results.filter(|result| result.status == ResultStatus::Unknown).collect();
+        fields.insert("unknown_outcomes".into(), json!(unknown));
     }
     Failure::Work { error, fields }
 }

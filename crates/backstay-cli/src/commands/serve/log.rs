@@ -59,7 +59,7 @@ impl Log {
         let (console, dropped) = (console.clone(), Arc::clone(&log.dropped));
         let writer = std::thread::Builder::new().name("log".into()).spawn(move || write(lines, &dropped, &console));
         writer.map_err(|error| configuration(format!("cannot start the log: {error}")))?;
-        traces::start(log.clone(), "backstay");
+        traces::start(log.clone(), &["backstay"]);
         Ok(log)
     }
 

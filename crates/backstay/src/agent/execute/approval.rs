@@ -23,17 +23,17 @@ impl Executor {
             (Err(problem), _) => return self.finished(self.result_draft(log, position), Err(problem)),
         };
         let PreparedCall { open, tool, arguments: mut shown } = call;
-        let numbers = count_numbers(&shown);
-        self.0.secrets.in_model_text.redact_json(&mut shown);
-        let filled = self.redact_filled(tool, &mut shown);
+        let is_partly_hidden = self.redact(tool, &mut shown);
+        let filled = tool.filled_arguments().iter().filter_map(|name| Some((name.clone(), shown.get(name)?.clone())));
+        let filled: JsonObject = filled.collect();
         let needed = match decision {
             Some(Decision::Approve) => false,
             // An edit can pair the call with another upstream call, whose result the approver has not seen.
             Some(Decision::Edit { .. }) if open.request.as_ref().is_none_or(|seen| seen.filled == filled) => false,
             // The approver wanted other arguments, so the model's own do not run unasked.
             None if open.is_edit_refused => true,
-            // A number that equals a secret was redacted, and a predicate that compares it would let the call pass.
-            _ if count_numbers(&shown) < numbers => true,
+            // The predicate could be looking for the very value that was redacted, and would let the call pass.
+            _ if is_partly_hidden => true,
             _ => tool.needs_approval(&shown, &self.0.context),
         };
         let record = self.record(Entry::ApprovalChecked { call: position, needed });
@@ -44,19 +44,19 @@ impl Executor {
         record.with_details(Details::Approval { request: Arc::new(request) })
     }
 
-    /// Redacts the arguments that the runtime filled, and gives a copy of them.
-    fn redact_filled(&self, tool: &LinkedTool, arguments: &mut Value) -> JsonObject {
-        let mut filled = JsonObject::new();
-        for name in tool.filled_arguments() {
-            let Some(value) = arguments.get_mut(name) else { continue };
+    /// Redacts a call's arguments, and says whether that hid anything but the private data that the tool asks for.
+    fn redact(&self, tool: &LinkedTool, arguments: &mut Value) -> bool {
+        let mut is_partly_hidden = false;
+        for (name, value) in arguments.as_object_mut().into_iter().flatten() {
             if tool.private_arguments().any(|(_, private)| private == name) {
                 *value = REDACTED.into();
+            } else if tool.filled_arguments().contains(name) {
+                is_partly_hidden |= self.0.secrets.everywhere.redact_json(value);
             } else {
-                self.0.secrets.everywhere.redact_json(value);
+                is_partly_hidden |= self.0.secrets.in_model_text.redact_json(value);
             }
-            filled.insert(name.clone(), value.clone());
         }
-        filled
+        is_partly_hidden
     }
 
     fn edit_refused(&self, position: usize, problem: ToolError) -> Record {
@@ -65,14 +65,5 @@ impl Executor {
         let mut record = self.record(Entry::EditRefused(position));
         record.body.error = Some(error);
         record
-    }
-}
-
-fn count_numbers(value: &Value) -> usize {
-    match value {
-        Value::Number(_) => 1,
-        Value::Array(items) => items.iter().map(count_numbers).sum(),
-        Value::Object(fields) => fields.values().map(count_numbers).sum(),
-        _ => 0,
     }
 }

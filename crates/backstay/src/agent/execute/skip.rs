@@ -63,7 +63,8 @@ impl Executor {
             Some((_, Decision::Deny { reason })) if !reason.is_empty() => text = format!("{text}: {reason}"),
             _ => {}
         }
-        // A refusal does not settle what an earlier try did.
+        // A refusal does not settle what an earlier try did, but the person is not asked again.
+        draft.follows_unknown_try = false;
         if let Some(open) = open.filter(|_| log.machine().has_unknown_outcome(position)) {
             text.push_str("\nIt had started before and gave no answer, so it may have had its effect.");
             draft.result.status = ResultStatus::Unknown;

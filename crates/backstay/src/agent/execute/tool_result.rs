@@ -18,6 +18,8 @@ pub(super) struct ResultDraft {
     pub(super) feeds_another: bool,
     /// It comes from a sub-agent or a person, who saw only redacted text. Nobody has the data behind a marker in it.
     pub(super) is_second_hand: bool,
+    /// An earlier try of the call may have had its effect, and this try cannot settle that by failing.
+    pub(super) follows_unknown_try: bool,
     is_idempotent: bool,
     is_last_try: bool,
 }
@@ -42,12 +44,20 @@ impl Executor {
             result,
             feeds_another: self.tool(&call.name).is_some_and(|tool| tool.feeds_another),
             is_second_hand: self.tool(&call.name).is_some_and(|tool| tool.is_sub_agent()),
+            follows_unknown_try: log.machine().had_unknown_try(position) && !log.machine().is_idempotent(position),
             is_idempotent: log.machine().is_idempotent(position),
             is_last_try: log.machine().is_last_try(position),
         }
     }
 
-    pub(super) fn finished(&self, mut draft: ResultDraft, reply: Reply) -> Record {
+    pub(super) fn finished(&self, mut draft: ResultDraft, mut reply: Reply) -> Record {
+        if let Err(failure) = &mut reply
+            && draft.follows_unknown_try
+            && !failure.unknown
+        {
+            failure.unknown = true;
+            failure.error.message.insert_str(0, "an earlier try gave no answer, and this try failed: ");
+        }
         let (outcome, status) = match &reply {
             Ok(_) => (CallOutcome::Succeeded, ResultStatus::Ok),
             Err(ToolError { unknown: false, .. }) => (CallOutcome::Failed, ResultStatus::Failed),
@@ -116,7 +126,14 @@ impl Executor {
             );
         }
         let waits = self.unknown_rules(self.tool(&draft.result.name)).waits();
-        if waits && !self.fails_fast() { CallOutcome::Held } else { CallOutcome::Unknown }
+        if !waits || self.fails_fast() {
+            return CallOutcome::Unknown;
+        }
+        // The machine pauses this run's other side effects. A sub-agent that is at work cannot pause, so it gets none.
+        if self.0.caller.is_none() {
+            self.0.unknown_rules.closed.close_all();
+        }
+        CallOutcome::Held
     }
 }
 

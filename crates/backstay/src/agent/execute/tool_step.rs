@@ -48,6 +48,7 @@ impl Executor {
         );
         let key = open.key;
         let unknown_rules = UnknownRules { rerun_by: open.inside_rerun_by.clone(), ..self.unknown_rules(Some(tool)) };
+        let inner_effect = (self.0.caller.is_some() && !tool.is_idempotent()).then(|| open.call.clone());
         let call = Invocation::of(tool);
         let token = stop.child_token();
         let this = self.clone();
@@ -65,11 +66,17 @@ impl Executor {
                 redactor: this.redactor(),
                 unknown_rules,
             });
+            if let Some(call) = &inner_effect {
+                context.report_to_callers(Some(call));
+            }
             let reply = call.run(arguments, &context).await;
+            if inner_effect.is_some() && !reply.as_ref().is_err_and(|failure| failure.unknown) {
+                context.report_to_callers(None);
+            }
             if let Err(failure) = &reply {
                 super::ending::mark_span_failed(&failure.error);
             }
-            draft.result.unknown_inside = context.unknown_inside().to_vec();
+            draft.result.unknown_inside = context.unknown_inside();
             let mut record = this.finished(draft, reply);
             if let Some(usage) = context.usage() {
                 record.body.usage = Some(usage);

@@ -32,7 +32,7 @@ impl Executor {
         // This also runs for idempotent tools, as a sub-agent that is about to start needs the set to be whole.
         log.unknown_calls().for_each(|unknown| self.close_tools(&unknown.result));
         let is_closed = !tool.is_idempotent() && self.0.unknown_rules.closed.contains(tool.name());
-        if is_closed && !open.is_allowed_by_person() { Err(closed(tool.name())) } else { Ok(()) }
+        if is_closed && !open.is_allowed_by_person { Err(closed(tool.name())) } else { Ok(()) }
     }
 
     /// The record that ends a sub-agent's run where any other would wait. Only the outermost run waits for a person.

@@ -73,6 +73,10 @@ impl RunLog {
     /// Adds the next record.
     pub fn push(&mut self, mut record: Record) {
         record.mark_repair_request();
+        if matches!(record.entry, Entry::Resumed { .. }) && self.machine.running().next().is_some() {
+            // A crash has cut calls off.
+            self.outdate_decisions();
+        }
         self.machine.apply(&record.entry);
         let body = &record.body;
         self.usage += body.usage.unwrap_or_default();

@@ -20,6 +20,8 @@ pub(crate) struct OpenCall {
     pub(crate) request: Option<Arc<ApprovalRequest>>,
     /// The latest decision on it.
     pub(crate) decided: Option<DecisionDetails>,
+    /// A person said to run it, and no call of its step has had an unknown outcome since.
+    pub(crate) is_allowed_by_person: bool,
     /// The edit in force. A later `Rerun` does not undo it.
     pub(crate) edit: Option<Edit>,
     /// An edit was refused, so a person must be asked again.
@@ -49,6 +51,7 @@ impl OpenCall {
             key,
             request: None,
             decided: None,
+            is_allowed_by_person: false,
             edit: None,
             is_edit_refused: false,
             result: None,
@@ -60,11 +63,6 @@ impl OpenCall {
 
     pub(crate) fn decision(&self) -> Option<&Decision> {
         self.decided.as_ref().map(|decided| &decided.decision)
-    }
-
-    /// Whether a person's latest word on the call was to run it.
-    pub(crate) fn is_allowed_by_person(&self) -> bool {
-        matches!(self.decision(), Some(Decision::Approve | Decision::Edit { .. } | Decision::Rerun))
     }
 
     pub(crate) fn tool_result(&self) -> Option<&ToolResult> {
@@ -103,6 +101,8 @@ impl OpenCall {
             }
             _ => {}
         }
+        self.is_allowed_by_person =
+            matches!(decided.decision, Decision::Approve | Decision::Edit { .. } | Decision::Rerun);
         self.decided = Some(decided.clone());
         self.error = None;
     }
@@ -112,6 +112,7 @@ impl OpenCall {
             (self.call.arguments, self.key) = edit.before;
         }
         self.decided = None;
+        self.is_allowed_by_person = false;
         self.is_edit_refused = true;
         self.error = error;
     }

@@ -71,7 +71,15 @@ impl RunLog {
         }
     }
 
+    /// A person who allowed a call before an unknown outcome did not know of it, so their word opens no closed tool.
+    pub(super) fn outdate_decisions(&mut self) {
+        self.calls.iter_mut().for_each(|open| open.is_allowed_by_person = false);
+    }
+
     fn note_result(&mut self, position: usize, outcome: CallOutcome, body: &Body) {
+        if let CallOutcome::Unknown | CallOutcome::Held = outcome {
+            self.outdate_decisions();
+        }
         let reply_at = self.reply_at();
         let Some(open) = self.calls.get_mut(position) else { return };
         open.error.clone_from(&body.error);

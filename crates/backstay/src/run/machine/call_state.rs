@@ -17,7 +17,7 @@ pub(super) struct Call {
     pub(super) is_rerun: bool,
     /// An earlier try of this call had an unknown outcome.
     #[serde(rename = "was_unanswered")]
-    was_unknown: bool,
+    pub(super) was_unknown: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

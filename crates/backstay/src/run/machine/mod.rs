@@ -156,6 +156,11 @@ impl Machine {
         self.call(call).is_some_and(|call| matches!(call.state, State::Held(WaitReason::UnknownOutcome) | State::Lost))
     }
 
+    /// Whether an earlier try of the call had an unknown outcome.
+    pub(crate) fn had_unknown_try(&self, call: usize) -> bool {
+        self.call(call).is_some_and(|call| call.was_unknown)
+    }
+
     /// Whether a person has said to run the call again, and that try has yet to start.
     pub(crate) fn is_rerun(&self, call: usize) -> bool {
         self.call(call).is_some_and(|call| call.is_rerun)

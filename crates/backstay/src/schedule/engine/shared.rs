@@ -21,8 +21,6 @@ pub(in crate::schedule) struct Engine {
     /// Tells the timer that the agenda has changed.
     pub(super) changed: Notify,
     pub(super) threads: CallbackThreads,
-    /// Held by a fire that has often lost its process, so that no two such fires are at work when the next crash comes.
-    pub(super) crash_suspect: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Engine {
@@ -33,7 +31,6 @@ impl Engine {
             agenda: Mutex::default(),
             changed: Notify::new(),
             threads: CallbackThreads::default(),
-            crash_suspect: Arc::default(),
         }
     }
 

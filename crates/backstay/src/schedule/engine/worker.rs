@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -13,6 +13,7 @@ use tracing::Instrument;
 use super::local_job::{LocalJob, Work};
 use super::shared::Engine;
 use crate::agent::journal::ReleaseSignals;
+use crate::durable::MOST_CRASHES;
 use crate::error::{Error, ErrorCode, Result};
 use crate::job::{AttemptReport, FireStatus, Progress, between, retry_bound};
 use crate::policy::Deadline;
@@ -24,13 +25,6 @@ use crate::store::{Lease, Tx, lock};
 
 /// The pause after the store has failed.
 const STORE_PAUSE: Duration = Duration::from_secs(1);
-
-/// A closure or an `on_error` that has lost its process this often is not called again, as it may be the cause.
-const MOST_CRASHES: u32 = 5;
-
-/// From this many crashes on, a closure does not run beside another such closure. So a fire that was only a bystander
-/// can finish before its own count is full.
-const CRASHES_OF_A_SUSPECT: u32 = 3;
 
 /// How a worker came by its fire.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,7 +144,7 @@ impl Worker {
 
     /// Fails the fire if the attempt that another process left must not be repeated. A closure that may be the cause of
     /// crashes gets a turn, which is to be held during the attempt.
-    async fn take_over_attempt(&mut self, origin: Origin) -> Result<Option<OwnedMutexGuard<()>>, Stopped> {
+    async fn take_over_attempt(&mut self, origin: Origin) -> Result<Option<OwnedSemaphorePermit>, Stopped> {
         let crashes = self.crashes(origin);
         let refusal = match self.work.task.takeover() {
             // A run counts its own crashes.
@@ -164,10 +158,7 @@ impl Worker {
                 )
             }
             Takeover::Repeat => {
-                let turn = match crashes {
-                    ..CRASHES_OF_A_SUSPECT => None,
-                    _ => Some(self.rest(self.engine.crash_suspect.clone().lock_owned()).await?),
-                };
+                let turn = self.rest(self.engine.store.suspects_turn(crashes)).await?;
                 // Written only now, so that a crash during the wait for the turn is not held against this fire.
                 self.fire.driver.crashes = crashes;
                 self.save().await?;
