@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::serve::*;
-use crate::support::{PATIENCE, Project, assert_contains, shell_tool};
+use crate::support::{PATIENCE, Project, assert_contains, has_ended, shell_tool};
 
 /// `poison` kills the process until the file `mended` exists. `slow` takes longer than that, so it dies with it.
 fn project() -> Project {
@@ -20,8 +20,8 @@ fn project() -> Project {
         agent("innocent", "slow", ""),
         agent("outer", "delegate", "prompt = 'Go.'"),
         "[tools.delegate]\ndescription = 'A sub-agent'\nagent = 'a'\n".to_owned(),
-        shell_tool("poison", &format!("echo >> started; {poison}")) + "idempotent = true\n",
-        shell_tool("slow", "echo >> started; until [ -e armed ]; do sleep 0.02; done; sleep 2") + "idempotent = true\n",
+        shell_tool("poison", &format!("echo $$ > tool; echo >> started; {poison}")) + "idempotent = true\n",
+        shell_tool("slow", "echo $$ > tool; echo >> started; until [ -e armed ]; do sleep 0.02; done; sleep 2") + "idempotent = true\n",
         job("j", DORMANT),
     ];
     Project::with_manifest(manifest.concat())
@@ -61,6 +61,7 @@ async fn begin(project: &Project, agent: &str, id: &str) {
     let mut run = project.command(&["run", agent, "Go.", "--run-id", id]).spawn().unwrap();
     has_lines(project, "started", started + 1).await;
     run.kill().await.unwrap();
+    has_ended(project, "tool").await;
 }
 
 #[track_caller]
@@ -102,6 +103,7 @@ async fn a_fire_fails_with_its_run() {
     let fire = ok(&project, &["jobs", "trigger", "j"]).await;
     has_lines(&project, "started", 1).await;
     first.child.kill().await.unwrap();
+    has_ended(&project, "tool").await;
     serve_until_over(&project, &[fire["fire_id"].as_str().unwrap()]).await;
 
     let _serve = Serve::start(&project, &[]).await;
