@@ -21,7 +21,8 @@ fn project() -> Project {
         agent("outer", "delegate", "prompt = 'Go.'"),
         "[tools.delegate]\ndescription = 'A sub-agent'\nagent = 'a'\n".to_owned(),
         shell_tool("poison", &format!("echo $$ > tool; echo >> started; {poison}")) + "idempotent = true\n",
-        shell_tool("slow", "echo $$ > tool; echo >> started; until [ -e armed ]; do sleep 0.02; done; sleep 2") + "idempotent = true\n",
+        shell_tool("slow", "echo $$ > tool; echo >> started; until [ -e armed ]; do sleep 0.02; done; sleep 2")
+            + "idempotent = true\n",
         job("j", DORMANT),
     ];
     Project::with_manifest(manifest.concat())

@@ -49,7 +49,7 @@ impl Fleet {
     pub async fn outcome(&self, run_id: &str) -> Result<Outcome> {
         let rested = tokio::select! {
             rested = self.rested(run_id) => rested?,
-            () = self.abandoned(run_id) => return Err(self.no_worker()),
+            () = self.no_worker_answers(run_id) => return Err(self.no_worker()),
         };
         if rested.is_cut_off() {
             return Err(stopped_from_outside());
@@ -227,7 +227,7 @@ impl Fleet {
     }
 
     /// Resolves once no worker has answered for the fleet's patience. A run's own bounds need one to enforce them.
-    async fn abandoned(&self, run_id: &str) {
+    async fn no_worker_answers(&self, run_id: &str) {
         loop {
             sleep(self.patience / 4).await;
             if self.live(run_id).await.is_err() {

@@ -141,7 +141,7 @@ impl Connections {
         let body = reqwest::Body::from(body);
         // A wrapped body cannot be sent twice, so no redirect takes the conversation elsewhere.
         *request.body_mut() = Some(if asked.is_some() { reqwest::Body::wrap(body) } else { body });
-        let response = CONNECT_TIMEOUT.scope(connect, self.client.execute(request)).await.map_err(unanswered)?;
+        let response = CONNECT_TIMEOUT.scope(connect, self.client.execute(request)).await.map_err(send_failed)?;
         if asked.is_some_and(|asked| asked != *response.url()) {
             return Err(Error::configuration(
                 "the server answered with a redirect: set the base URL to the final address",
@@ -151,7 +151,7 @@ impl Connections {
     }
 }
 
-fn unanswered(error: reqwest::Error) -> Error {
+fn send_failed(error: reqwest::Error) -> Error {
     // An origin has no user name, password, path or query.
     let server = error.url().map_or_else(|| "the server".into(), |url| url.origin().ascii_serialization());
     let elapsed = chain(&error).find_map(|link| link.downcast_ref::<Error>()?.context.bound);

@@ -18,14 +18,14 @@ use crate::variables::Variables;
 #[derive(Clone)]
 pub struct Hooks {
     log: Log,
-    halt: CancellationToken,
+    stop: CancellationToken,
     /// Each running command reads it.
     running: Arc<RwLock<()>>,
 }
 
 impl Hooks {
     pub fn new(log: Log) -> Self {
-        Self { log, halt: CancellationToken::new(), running: Arc::default() }
+        Self { log, stop: CancellationToken::new(), running: Arc::default() }
     }
 
     pub fn attach(
@@ -56,8 +56,8 @@ impl Hooks {
     }
 
     /// Ends the commands that are still running.
-    pub async fn halt(&self) {
-        self.halt.cancel();
+    pub async fn stop(&self) {
+        self.stop.cancel();
         drop(self.running.write().await);
     }
 
@@ -66,7 +66,7 @@ impl Hooks {
         let run = tokio::time::timeout(limit, async {
             command.run_with_timeout(&input(hook, record, store).await, limit).await
         });
-        let problem = match self.halt.run_until_cancelled(run).await {
+        let problem = match self.stop.run_until_cancelled(run).await {
             Some(Ok(Ok(_))) => return,
             Some(Ok(Err(error))) => format!("failed: {error}"),
             Some(Err(_)) => format!("was ended at its hook_timeout of {}", text::span(limit)),

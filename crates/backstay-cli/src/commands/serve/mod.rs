@@ -27,7 +27,7 @@ use log::Log;
 use service::Service;
 use signals::Signals;
 
-/// How long requests in flight get, once the work has been handed over.
+/// How long requests in flight get, once the work has been released.
 const LAST_REQUESTS: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]

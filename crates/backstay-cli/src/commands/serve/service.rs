@@ -96,7 +96,7 @@ impl Service {
         if hurried || (!grace.is_zero() && began.elapsed() >= grace) {
             self.log.warn("cut_short", "the grace is over; any tool that was still running has an unknown outcome");
         }
-        self.hooks.halt().await;
+        self.hooks.stop().await;
         self.ended.cancel();
         self.tasks.take().join_all().await;
         released

@@ -52,7 +52,7 @@ pub async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
         _ = workers.count() => {}
         () = signals.stop.next() => served = served.and(Err(Error::new(ErrorCode::Cancelled, "work in flight was cut off"))),
     }
-    hooks.halt().await;
+    hooks.stop().await;
     // Standard output has had its one object.
     served.map(|()| log.info("stopped", "stopped")).map_err(|error| {
         log.error("stopped", format!("stopped: {error}"));

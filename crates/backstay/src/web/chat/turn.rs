@@ -73,7 +73,7 @@ impl LiveTurn {
                 None => match self.shutdown.clone().run_until_cancelled(self.wait()).await {
                     Some(ending) => ending.into_iter().for_each(|ending| self.state = State::Draining(ending)),
                     None => {
-                        // The browser did not leave, so the turn gets the store's grace and is then handed over.
+                        // The browser did not leave, so the turn gets the store's grace and is then released.
                         self.cancel_on_disconnect.take().map(DropGuard::disarm);
                         self.state = State::Draining(broken_off("the server is shutting down"));
                     }
@@ -129,7 +129,7 @@ fn rest(follower: &Follower) -> Option<StreamEnd> {
     match last.kind {
         Kind::Succeeded { .. } => Some(StreamEnd::Answered),
         Kind::Waiting { ref pending, .. } => Some(waiting(pending.iter().map(|call| call.reason))),
-        _ if story.is_abandoned => Some(broken_off("no process is driving the turn")),
+        _ if story.is_unattended => Some(broken_off("no process is driving the turn")),
         _ => story.is_over.then(|| StreamEnd::Failed(last.error.clone().unwrap_or_else(Error::cancelled))),
     }
 }

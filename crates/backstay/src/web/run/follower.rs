@@ -14,7 +14,7 @@ use crate::web::Hub;
 use crate::web::feed::{Feed, Source};
 
 /// Far longer than recovery needs to take a run up.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3);
+const UNATTENDED_AFTER: Duration = Duration::from_secs(3);
 
 /// A run's journal, read as it grows.
 pub(in crate::web) struct Journal {
@@ -31,7 +31,7 @@ pub(in crate::web) struct Story {
     /// It has succeeded or failed, or has been deleted.
     pub(in crate::web) is_over: bool,
     /// It has more to do, and no process has taken it up.
-    pub(in crate::web) is_abandoned: bool,
+    pub(in crate::web) is_unattended: bool,
     open_step: Option<u32>,
 }
 
@@ -44,8 +44,8 @@ impl Source for Journal {
             story.send_if_modified(|story| told > 0 && !std::mem::replace(&mut story.is_over, true));
             return Ok(());
         };
-        let is_abandoned = self.is_abandoned(records.is_empty()).await?;
-        story.send_if_modified(|story| std::mem::replace(&mut story.is_abandoned, is_abandoned) != is_abandoned);
+        let is_unattended = self.is_unattended(records.is_empty()).await?;
+        story.send_if_modified(|story| std::mem::replace(&mut story.is_unattended, is_unattended) != is_unattended);
         if !records.is_empty() {
             let events: Vec<_> = records.into_iter().flat_map(|record| self.narrator.tell(record)).collect();
             story.send_modify(|story| {
@@ -58,11 +58,11 @@ impl Source for Journal {
 }
 
 impl Journal {
-    async fn is_abandoned(&mut self, is_silent: bool) -> Result<bool> {
+    async fn is_unattended(&mut self, is_silent: bool) -> Result<bool> {
         let run = if is_silent { self.store.run_summary(&self.run_id).await? } else { None };
         let is_unattended = run.is_some_and(|run| run.status == StoredStatus::Running && !run.attended);
         self.unattended_since = is_unattended.then(|| self.unattended_since.unwrap_or_else(Instant::now));
-        Ok(self.unattended_since.is_some_and(|since| since.elapsed() >= ABANDONED_AFTER))
+        Ok(self.unattended_since.is_some_and(|since| since.elapsed() >= UNATTENDED_AFTER))
     }
 }
 
