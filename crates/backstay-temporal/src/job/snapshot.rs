@@ -56,7 +56,7 @@ impl Snapshot {
         Ok(started.map(|fire| fire.record.fire_id).collect())
     }
 
-    /// The latest fires, newest first, of the open ones and those that were closed last.
+    /// Up to `limit` fires, newest first, from the open fires and the end of the history.
     pub(super) async fn history(&self, objects: &ObjectSet, limit: usize) -> Result<Vec<Fire>> {
         let kept = self.job.history_limit as usize;
         let mut fires: Vec<_> = self.job.past.iter().rev().take(kept).cloned().collect();

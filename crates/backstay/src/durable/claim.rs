@@ -12,7 +12,7 @@ pub(super) enum Verdict {
     Granted(Box<Grant>),
     /// Another caller has the run, or an earlier turn of its conversation.
     Busy,
-    /// The run may be what killed its process, so it has to wait for its turn. This is its count of crashes.
+    /// The run may be what killed its process, so it must wait for a permit. Holds the run's count of crashes.
     Suspect(u32),
     /// The claim fails with this error, but what the transaction changed is kept.
     Refused(Error),
@@ -41,7 +41,7 @@ pub(super) struct Grant {
 pub(super) struct Request {
     pub(super) claim: Claim,
     pub(super) lease: Lease,
-    /// If the run is a suspect, it has had its wait for a turn.
+    /// If the run is a suspect, it has had its wait for a permit.
     pub(super) may_run_suspect: bool,
 }
 

@@ -23,7 +23,7 @@ impl Store {
     ///
     /// Two crashes are common enough in a bad deploy, so they cost no time. After three, sixteen suspects go on at once,
     /// and after four, one goes on alone.
-    pub(crate) async fn suspects_turn(&self, crashes: u32) -> Option<OwnedSemaphorePermit> {
+    pub(crate) async fn suspect_permit(&self, crashes: u32) -> Option<OwnedSemaphorePermit> {
         let share = match crashes {
             ..SUSPECT_FROM => return None,
             SUSPECT_FROM => 1,

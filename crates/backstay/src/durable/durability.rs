@@ -79,13 +79,13 @@ enum Try {
 }
 
 /// The end of a suspect's wait, with its permit unless it has no time left to run.
-struct SuspectsTurn(Option<OwnedSemaphorePermit>);
+struct SuspectPermit(Option<OwnedSemaphorePermit>);
 
 impl Store {
     async fn claim_when_free(&self, claim: &Claim) -> Result<Opened> {
         let topic = claim.conversation.clone().map_or_else(|| Topic::Run(claim.run_id.clone()), Topic::Conversation);
         let mut changes = self.subscribe(topic);
-        let mut turn = None;
+        let mut permit = None;
         let draining = &self.active().draining;
         // A shutdown lets a tool call finish, and so lets its sub-agent start.
         let heeds_shutdown = claim.outer_runs.is_empty();
@@ -94,7 +94,7 @@ impl Store {
                 return Err(shutting_down());
             }
             // In a task of its own, so that a release can only follow the claim, even if this future is dropped.
-            let attempt = tokio::spawn(self.clone().try_claim(claim.clone(), turn.take()));
+            let attempt = tokio::spawn(self.clone().try_claim(claim.clone(), permit.take()));
             let crashes = match attempt.await.map_err(|lost| Error::cancelled().with_source(lost))?? {
                 Try::Opened(opened) => return Ok(*opened),
                 Try::Busy => None,
@@ -107,7 +107,7 @@ impl Store {
                     let what = match (crashes, &claim.manager) {
                         // A fire's run has to record the time-out itself, so that its job retries it or raises the alert.
                         (Some(_), Some(Manager::Job(_))) => {
-                            turn = Some(SuspectsTurn(None));
+                            permit = Some(SuspectPermit(None));
                             continue;
                         }
                         (Some(_), _) => "the runs that crashed with this one, which take turns, did not finish",
@@ -116,18 +116,18 @@ impl Store {
                     return Err(Error::timed_out(claim.deadline.bound(), what));
                 }
                 () = draining.cancelled(), if heeds_shutdown => {}
-                permit = self.suspects_turn(crashes.unwrap_or_default()), if crashes.is_some() => {
-                    turn = Some(SuspectsTurn(permit));
+                granted = self.suspect_permit(crashes.unwrap_or_default()), if crashes.is_some() => {
+                    permit = Some(SuspectPermit(granted));
                 }
                 () = changes.changed(), if crashes.is_none() => {}
             }
         }
     }
 
-    async fn try_claim(self, claim: Claim, turn: Option<SuspectsTurn>) -> Result<Try> {
+    async fn try_claim(self, claim: Claim, permit: Option<SuspectPermit>) -> Result<Try> {
         let Some(active_run) = self.active().enter(&claim.run_id, &claim.token) else { return Ok(Try::Busy) };
         let lease = self.lease().await?;
-        let request = Request { claim: claim.clone(), lease: lease.clone(), may_run_suspect: turn.is_some() };
+        let request = Request { claim: claim.clone(), lease: lease.clone(), may_run_suspect: permit.is_some() };
         let ownership = |conversation| Ownership::new(self.clone(), lease, active_run, &claim, conversation);
         let grant = match self.write(move |tx| request.apply(tx)).await {
             Ok(Verdict::Granted(grant)) => *grant,
@@ -143,7 +143,7 @@ impl Store {
             }
         };
         let ownership = ownership(grant.conversation.clone());
-        let journal = OwnedJournal::new(ownership, &claim, &grant, turn.and_then(|turn| turn.0));
+        let journal = OwnedJournal::new(ownership, &claim, &grant, permit.and_then(|permit| permit.0));
         self.watch_for_cancel_requests();
         self.opened(&claim, grant, journal).map(|opened| Try::Opened(Box::new(opened)))
     }

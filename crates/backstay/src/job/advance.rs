@@ -85,7 +85,7 @@ impl Schedule {
     /// the cursor past them. The work is bounded however long the job was down.
     pub fn advance(&self, cursor: &mut Cursor, now: Timestamp, mut unfinished: u32) -> Vec<SlotDecision> {
         let mut decisions = Vec::new();
-        // The last slot that runs whatever the overlap policy says.
+        // Under `Misfire::FireNow`, the slots up to this one bypass the overlap policy.
         let mut replay_through = None;
         if let Some((first, last)) = self.due_by(cursor, earlier(earlier(now, self.misfire_grace), NANOSECOND)) {
             let latest = self.due_by(cursor, now).map_or(last, |(_, latest)| latest);

@@ -20,7 +20,7 @@ impl Executor {
             (Ok(call), _) => call,
             (Err(problem), Some(Decision::Edit { .. })) => return self.edit_refused(position, problem),
             // Nobody is asked to approve a call that cannot run.
-            (Err(problem), _) => return self.finished(self.result_draft(log, position), Err(problem)),
+            (Err(problem), _) => return self.result_record(self.result_draft(log, position), Err(problem)),
         };
         let PreparedCall { open, tool, arguments: mut shown } = call;
         let is_partly_hidden = self.redact(tool, &mut shown);

@@ -52,6 +52,6 @@ impl Executor {
             }
         };
         draft.is_second_hand = true;
-        self.finished(draft, Ok(Output::Value(result)))
+        self.result_record(draft, Ok(Output::Value(result)))
     }
 }

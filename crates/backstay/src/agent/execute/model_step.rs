@@ -61,8 +61,8 @@ impl Executor {
         let mut preamble: Vec<_> = agent.instructions.iter().cloned().collect();
         let mut settings = Arc::clone(&agent.settings);
         if let Some(format) = &session.format {
-            // Some servers cannot call a tool while a schema is enforced. So with tools it is only asked for in words,
-            // until an answer misses it.
+            // Some servers cannot call a tool while a schema is enforced. So with tools, the prompt asks for the
+            // schema, and it is enforced only after an answer has failed to fit.
             let has_tools = !agent.tools.specs.is_empty();
             preamble.extend(has_tools.then(|| format.instruction.clone()));
             if !has_tools || log.machine().is_repairing() {

@@ -25,12 +25,12 @@ impl Executor {
             SkipReason::Duplicate(first) => return self.duplicate(log, position, first),
             SkipReason::Decided => return self.decided(log, position),
         };
-        self.finished(self.result_draft(log, position), Err(error))
+        self.result_record(self.result_draft(log, position), Err(error))
     }
 
     /// The record of a call whose task or worker was lost, so that nobody knows how it ended.
     pub fn lost_tool(&self, log: &RunLog, position: usize, cause: Error) -> Record {
-        self.finished(self.result_draft(log, position), Err(ToolError::unknown(cause)))
+        self.result_record(self.result_draft(log, position), Err(ToolError::unknown(cause)))
     }
 
     /// The record of a call that is identical to the call at `first`, and succeeds or fails with it.
@@ -70,7 +70,7 @@ impl Executor {
             draft.result.status = ResultStatus::Unknown;
             draft.result.unknown_inside = open.unknown_result().unknown_inside;
         }
-        let mut record = self.finished(draft, Err(ToolError::failed(text)));
+        let mut record = self.result_record(draft, Err(ToolError::failed(text)));
         record.entry = Entry::ToolFinished(position, CallOutcome::Denied);
         record
     }

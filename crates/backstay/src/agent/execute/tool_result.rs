@@ -50,7 +50,7 @@ impl Executor {
         }
     }
 
-    pub(super) fn finished(&self, mut draft: ResultDraft, mut reply: Reply) -> Record {
+    pub(super) fn result_record(&self, mut draft: ResultDraft, mut reply: Reply) -> Record {
         if let Err(failure) = &mut reply
             && draft.follows_unknown_try
             && !failure.unknown

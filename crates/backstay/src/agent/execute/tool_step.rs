@@ -33,7 +33,7 @@ impl Executor {
         let mut draft = self.result_draft(log, position);
         let PreparedCall { open, tool, arguments } = match self.prepare(log, position) {
             Ok(prepared) => prepared,
-            Err(error) => return Err(Box::new(self.finished(draft, Err(error)))),
+            Err(error) => return Err(Box::new(self.result_record(draft, Err(error)))),
         };
         let own_bound = |value| EffectiveBound { name: Bound::ToolExecution, value, source: BoundSource::Tool };
         let bound = tool.timeout().map_or_else(|| self.bound(Bound::ToolExecution), own_bound);
@@ -77,7 +77,7 @@ impl Executor {
                 super::ending::mark_span_failed(&failure.error);
             }
             draft.result.unknown_inside = context.unknown_inside();
-            let mut record = this.finished(draft, reply);
+            let mut record = this.result_record(draft, reply);
             if let Some(usage) = context.usage() {
                 record.body.usage = Some(usage);
                 record.body.spend = Some(context.site().meter.spent());

@@ -11,7 +11,8 @@ use crate::tool::CallKey;
 pub(super) struct ReusableKeys(HashMap<Digest, CallKey>);
 
 impl ReusableKeys {
-    /// Notes how the calls of a finished step ended. Under revision 0, a plain failure did not pass its key on.
+    /// Notes how the calls of a finished step ended. An old log, of `revision` 0, must keep the keys that it ran with:
+    /// there, the repeat of a call that plainly failed got a new key.
     pub(super) fn note(&mut self, step: &[OpenCall], revision: u8) {
         for open in step {
             match open.tool_result().filter(|result| !result.duplicate).map(|result| result.status) {

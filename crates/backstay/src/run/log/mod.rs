@@ -207,7 +207,7 @@ impl RunLog {
         self.wholes.get(&(reply_at, position))
     }
 
-    /// The text of the run's last turn, which a pause may have split over several replies.
+    /// The text of the model's latest answer. It spans several replies if the provider paused the model in between.
     pub(crate) fn turn_text(&self) -> String {
         let own = self.transcript.get(self.history_len..).unwrap_or_default();
         let input = self.records.first().map_or(0, |started| started.body.messages.len());

@@ -113,9 +113,9 @@ impl Worker {
     /// Works until the fire has its outcome, which is not yet written then.
     async fn make_attempts(&mut self, origin: Origin) -> Result<(), Stopped> {
         let mut continues = origin != Origin::Started;
-        let mut suspect_turn = None;
+        let mut suspect_permit = None;
         if continues && self.fire.record.retry_at.is_none() {
-            suspect_turn = self.take_over_attempt(origin).await?;
+            suspect_permit = self.take_over_attempt(origin).await?;
         }
         while !self.is_finished() {
             let has_waited = self.fire.record.status == FireStatus::Waiting;
@@ -128,7 +128,7 @@ impl Worker {
             }
             let attempted = self.attempt(continues, self.fire.is_retry() && !has_waited).await?;
             continues = true;
-            drop(suspect_turn.take());
+            drop(suspect_permit.take());
             match attempted {
                 Ok(report) => self.follow(report).await?,
                 Err(Interrupted(error)) => {
@@ -143,7 +143,7 @@ impl Worker {
     }
 
     /// Fails the fire if the attempt that another process left must not be repeated. A closure that may be the cause of
-    /// crashes gets a turn, which is to be held during the attempt.
+    /// crashes gets a permit, which is to be held during the attempt.
     async fn take_over_attempt(&mut self, origin: Origin) -> Result<Option<OwnedSemaphorePermit>, Stopped> {
         let crashes = self.crashes(origin);
         let refusal = match self.work.task.takeover() {
@@ -158,11 +158,11 @@ impl Worker {
                 )
             }
             Takeover::Repeat => {
-                let turn = self.rest(self.engine.store.suspects_turn(crashes)).await?;
-                // Written only now, so that a crash during the wait for the turn is not held against this fire.
+                let permit = self.rest(self.engine.store.suspect_permit(crashes)).await?;
+                // The crash count is saved only after the wait, so that a crash while waiting is not held against this fire.
                 self.fire.driver.crashes = crashes;
                 self.save().await?;
-                return Ok(turn);
+                return Ok(permit);
             }
         };
         let failure = Progress::UnknownOutcome(Error::new(ErrorCode::ToolExecutionFailed, refusal));
@@ -191,7 +191,7 @@ impl Worker {
         let mut work =
             self.work.task.attempt(Attempt { job: self.job.name.clone(), fire, continues, retries, release });
         self.while_owned(&mut work).await.ok_or_else(|| {
-            // In this order, and before the work is dropped, so that a run does not record a cancellation.
+            // Fire `stop` before `token`, and both before `work` is dropped, so that a run is released and not cancelled.
             stop.cancel();
             token.cancel();
             Stopped::Released

@@ -68,7 +68,7 @@ fn file_id(path: &Path) -> io::Result<FileId> {
     fs::metadata(path).map(|_| FileId::default())
 }
 
-/// Makes the file and its folder for their owner alone, unless they exist.
+/// Creates the file and its folder for this user alone, unless they exist.
 pub(super) fn create_private(path: &Path) -> io::Result<()> {
     // Closing a file drops every lock that the process has on it, so no other thread may connect until it is closed.
     static CREATING: Mutex<()> = Mutex::new(());
@@ -85,7 +85,7 @@ pub(super) fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Makes a new file for its owner alone.
+/// Creates a file that, on Unix, only this user can read or write.
 pub(super) fn create_new(path: &Path) -> io::Result<File> {
     let mut file = OpenOptions::new();
     #[cfg(unix)]

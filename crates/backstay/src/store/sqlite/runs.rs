@@ -15,7 +15,7 @@ use crate::store::lease::Owner;
 use crate::store::rows::{Commit, JournalText, RunKey, RunRow};
 use crate::store::summary::{CANCELLED_ON_REQUEST, RunSummary, StoredStatus};
 
-/// The rows that `clauses` selects, which is all that follows `FROM runs`.
+/// Selects runs. `clauses` is the SQL after `FROM runs`.
 pub(super) fn rows(connection: &Connection, clauses: &str, params: impl Params) -> Result<Vec<RunRow>> {
     let sql = format!(
         "SELECT key, id, agent, conversation, job, batch, outer_run, updated_at, expires_at, status, owner, managed, \
