@@ -75,7 +75,7 @@ impl OwnedJournal {
     }
 
     async fn commit(&self, log: &RunLog, from: usize) -> Result<()> {
-        let run = self.key.ok_or_else(Lease::lost_error)?;
+        let run = self.key.ok_or_else(|| self.lease.lost_error())?;
         let commit = Commit::step(log, from)?;
         let is_progress = commit.is_progress;
         let releases = commit.release.is_some();
@@ -115,12 +115,12 @@ impl OwnedJournal {
         let mut give_up_at = None;
         loop {
             if self.lease.lost().is_cancelled() {
-                return Err(Lease::lost_error());
+                return Err(self.lease.lost_error());
             }
             let error = match self.store.append(Arc::clone(&append)).await {
                 Ok(Appended::Written { cancel_requested }) => return Ok(cancel_requested),
                 Ok(Appended::LeaseLost) => return Err(self.lease.mark_lost()),
-                Ok(Appended::NotOwner) => return Err(Lease::lost_error()),
+                Ok(Appended::NotOwner) => return Err(self.lease.lost_error()),
                 Err(error) => error,
             };
             let is_worth_waiting = has_tool_work(log, from) || error.retryable && from > 0;
@@ -176,7 +176,7 @@ impl Journal for OwnedJournal {
         Box::pin(async {
             let by_manager = OptionFuture::from(self.signals.as_ref().map(|signals| signals.stop.cancelled()));
             tokio::select! {
-                () = self.lease.lost().cancelled() => Lease::lost_error(),
+                () = self.lease.lost().cancelled() => self.lease.lost_error(),
                 () = self.store.active().stopped.cancelled() => shutting_down(),
                 Some(()) = by_manager => released_by_manager(),
             }

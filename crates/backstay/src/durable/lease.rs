@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::store::{Lease, Owner, RunRow, Store, Tx, WeakStore};
+use crate::store::{Lease, Owner, RenewalFailure, RunRow, Store, Tx, WeakStore, lock};
 
 impl Store {
     /// The store's lease. It costs a commit only when the store was idle or has lost its last one.
@@ -31,16 +32,27 @@ impl Store {
         // The lease began with the write, which may be a while before this task hears of it.
         let ((owner, sign_of_life), written) = added.await?;
         let began = Instant::now().checked_sub(written.elapsed()).unwrap_or_else(Instant::now);
-        let lease = current.begin(owner, self.active().clone());
+        let unused = CancellationToken::new();
+        let lease = current.begin(owner, self.active().clone(), unused.clone());
 
         let store = self.downgrade();
         let lost = lease.lost().clone();
+        let failure = lease.renewal_failure().clone();
         // The guard also ends the lease when the runtime shuts down before the store does.
         let end_lease = lost.clone().drop_guard();
         tokio::spawn(async move {
-            lost.run_until_cancelled(heartbeat(&store, owner, length, began)).await;
-            drop((end_lease, sign_of_life));
-            if let Some(removal) = store.upgrade().map(|store| store.write(move |tx| tx.remove_owner(owner))) {
+            lost.run_until_cancelled(heartbeat(&store, owner, length, began, &failure)).await;
+            drop(end_lease);
+            if let Some(store) = store.upgrade() {
+                store.0.lease.forget(owner);
+            }
+            // Work that has stopped may still be writing its results. Until it has, the owner must not look dead, or
+            // another process would take that work over the moment the store is back.
+            unused.cancelled().await;
+            drop(sign_of_life);
+            // At the end of a shutdown, a write to a store that is down would only hold up the exit.
+            let store = store.upgrade().filter(|store| !store.active().stopped.is_cancelled());
+            if let Some(removal) = store.map(|store| store.write(move |tx| tx.remove_owner(owner))) {
                 // If this fails, the next process to look finds the owner dead and removes it.
                 drop(removal.await);
             }
@@ -50,7 +62,7 @@ impl Store {
 }
 
 /// Renews the lease until it is lost or no longer needed.
-async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, mut renewed: Instant) {
+async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, mut renewed: Instant, failure: &RenewalFailure) {
     let between_renewals = length / 3;
     let after_failure = length / 15;
     let mut pause = between_renewals;
@@ -63,10 +75,12 @@ async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, mut renewe
         pause = match timeout_at(renewed + length, renewal).await {
             Ok(Ok(true)) => {
                 renewed = asked;
+                *lock(failure) = None;
                 between_renewals.saturating_sub(asked.elapsed())
             }
             Ok(Err(error)) if Instant::now() + after_failure < renewed + length => {
                 tracing::warn!(%error, "could not renew the store's lease");
+                *lock(failure) = Some(error);
                 after_failure
             }
             _ => return warn_of_loss(),
@@ -106,14 +120,16 @@ impl Lease {
             warn_of_loss();
             self.lost().cancel();
         }
-        Self::lost_error()
+        self.lost_error()
     }
 
-    pub(crate) fn lost_error() -> Error {
-        Error::new(
-            ErrorCode::Storage,
-            "this process lost its lease on the store, so another may have taken its work over",
-        )
+    pub(super) fn lost_error(&self) -> Error {
+        let lost = "this process lost its lease on the store, so another may have taken its work over";
+        let message = match &*lock(self.renewal_failure()) {
+            Some(cause) => format!("{}; {lost}", cause.message),
+            None => lost.to_owned(),
+        };
+        Error::new(ErrorCode::Storage, message)
     }
 
     /// Whether work that `holder` claimed is still held, by this store or another. If not, `holder` is now fenced, and

@@ -57,6 +57,12 @@ impl Unsaved {
         has_result.then(|| Self { first, records: records.to_vec(), give_up_at })
     }
 
+    /// Whether a write that reported a failure has saved the last result after all.
+    fn is_in(&self, stored: &RunLog) -> bool {
+        let result = self.records.iter().rfind(|record| matches!(record.entry, Entry::ToolFinished(..)));
+        result.is_none_or(|result| stored.records().iter().any(|it| it.entry == result.entry && it.at == result.at))
+    }
+
     /// Those that `stored` lacks. A tool starts only after its start is committed, so the starts among them never
     /// happened, and are left out.
     fn missing_from(&self, stored: &RunLog) -> Vec<Record> {
@@ -127,6 +133,10 @@ fn release(tx: &dyn Tx, run_id: &str, owner: Owner, unsaved: Option<&Unsaved>) -
     if run.owner == Some(owner) {
         // This also sets the status from the records. A claim marks a run as running, which they may never have said.
         amend::amend(tx, &run, |stored| Ok(unsaved.map(|it| it.missing_from(stored)).unwrap_or_default()))?;
+    } else if let Some(unsaved) = unsaved
+        && !unsaved.is_in(&tx.journal(run.key, 0)?.log()?)
+    {
+        tracing::error!(run_id, "a tool's result was not saved, because another process has taken its run over");
     }
     match tx.lock_run(run_id)? {
         Some(run) if run.status.is_finished() => amend::fail_inner_runs(tx, &run, &amend::outer_run_ended()),

@@ -18,12 +18,20 @@ impl Store {
     pub async fn shutdown(&self, grace: Duration) -> Result<()> {
         let active = self.active();
         active.draining.cancel();
-        if timeout(grace, no_work_left(active)).await.is_err() {
+        // If this write fails, the releases have failed too, and the caller should know.
+        let check = || self.write(|_| Ok(()));
+        let written = if timeout(grace, no_work_left(active)).await.is_ok() {
+            check().await
+        } else {
             active.stopped.cancel();
-            no_work_left(active).await;
+            // Side by side, so that a locked store costs one busy_timeout after the grace, and not one for each.
+            tokio::join!(check(), no_work_left(active)).0
+        };
+        if written.is_err() {
+            active.stopped.cancel();
+            self.0.lease.end();
         }
-        // If the store cannot be written, the releases have failed too, and the caller should know.
-        self.write(|_| Ok(())).await
+        written
     }
 
     /// Whether [`shutdown`](Self::shutdown) has been called.

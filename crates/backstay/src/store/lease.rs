@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::active::ActiveWork;
 use super::sync::lock;
+use crate::error::Error;
 
 /// The identity under which an open store claims work. It has a row in the database for as long as its lease lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
@@ -21,8 +22,13 @@ pub(crate) struct Lease(Arc<LeaseState>);
 struct LeaseState {
     owner: Owner,
     lost: CancellationToken,
+    renewal_failure: RenewalFailure,
     active: Arc<ActiveWork>,
+    _announce_unused: DropGuard,
 }
+
+/// Why the latest renewal failed, if it did.
+pub(crate) type RenewalFailure = Arc<Mutex<Option<Error>>>;
 
 impl Lease {
     pub(crate) fn owner(&self) -> Owner {
@@ -32,6 +38,10 @@ impl Lease {
     /// Fires when another process may have taken over: it removed this owner, or the lease was not renewed in time.
     pub(crate) fn lost(&self) -> &CancellationToken {
         &self.0.lost
+    }
+
+    pub(crate) fn renewal_failure(&self) -> &RenewalFailure {
+        &self.0.renewal_failure
     }
 
     /// What the lease's store is working on in this process.
@@ -54,8 +64,15 @@ impl CurrentLease {
         lock(&self.lease).clone().filter(|lease| !lease.lost().is_cancelled())
     }
 
-    pub(crate) fn begin(&self, owner: Owner, active: Arc<ActiveWork>) -> Lease {
-        let lease = Lease(Arc::new(LeaseState { owner, lost: CancellationToken::new(), active }));
+    /// `unused` is fired when the last clone of the lease is dropped.
+    pub(crate) fn begin(&self, owner: Owner, active: Arc<ActiveWork>, unused: CancellationToken) -> Lease {
+        let lease = Lease(Arc::new(LeaseState {
+            owner,
+            lost: CancellationToken::new(),
+            renewal_failure: Arc::default(),
+            active,
+            _announce_unused: unused.drop_guard(),
+        }));
         *lock(&self.lease) = Some(lease.clone());
         lease
     }
@@ -65,8 +82,14 @@ impl CurrentLease {
         lock(&self.lease).take_if(|lease| lease.owner() == owner && Arc::strong_count(&lease.0) == 1).is_some()
     }
 
-    pub(super) fn end(&self) -> Option<Owner> {
-        let lease = lock(&self.lease).take()?;
+    /// Lets a lease that was lost be dropped with its last piece of work.
+    pub(crate) fn forget(&self, owner: Owner) {
+        lock(&self.lease).take_if(|lease| lease.owner() == owner);
+    }
+
+    /// Ends the lease, and gives its owner unless it was lost already.
+    pub(crate) fn end(&self) -> Option<Owner> {
+        let lease = lock(&self.lease).take().filter(|lease| !lease.lost().is_cancelled())?;
         lease.lost().cancel();
         Some(lease.owner())
     }

@@ -63,6 +63,27 @@ async fn results_in_hand_outlast_the_lease() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_neighbour_that_was_locked_out_too_leaves_the_owner_time_to_write_its_result() {
+    let shop = Shop::new();
+    let agent = shop.agent(&open(&shop).await, shop.slow_refund()).build().unwrap();
+    let run = tokio::spawn(agent.start("go").id("r").into_future());
+    shop.refunds_started(1).await;
+    let neighbour = open(&shop).await;
+    neighbour.recover([shop.agent(&neighbour, shop.refund()).build().unwrap()]).await.unwrap();
+    let locked = lock(&shop);
+    shop.gate.add_permits(1);
+    sleep(LEASE + Duration::from_secs(5)).await;
+    neighbour.check_health().await.unwrap_err();
+    assert!(neighbour.run_summary("r").await.unwrap().unwrap().attended);
+    drop(locked);
+
+    let error = run.await.unwrap().unwrap_err();
+    assert!(error.message.contains("locked") && error.message.contains("lost its lease"), "{error}");
+    sleep(Duration::from_secs(6)).await;
+    assert_eq!((status(&neighbour, "r").await, shop.refunds().len()), (StoredStatus::Succeeded, 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_result_is_given_up_at_the_runs_deadline_and_its_outcome_is_then_unknown() {
     let shop = Shop::new();
     let agent = shop.agent(&open(&shop).await, shop.slow_refund());

@@ -26,6 +26,8 @@ pub(super) struct Liveness {
     /// The writer's thread keeps time by the store's runtime, whose clock a test may have paused.
     runtime: Option<Handle>,
     last_renewals: Mutex<HashMap<Owner, Renewal>>,
+    /// When this process last came out of a long wait for the write lock.
+    last_locked_out: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone, Copy)]
@@ -36,17 +38,29 @@ struct Renewal {
 
 impl Liveness {
     pub(super) fn new(database: Option<PathBuf>) -> Self {
-        Self { database, runtime: Handle::try_current().ok(), last_renewals: Mutex::default() }
+        Self {
+            database,
+            runtime: Handle::try_current().ok(),
+            last_renewals: Mutex::default(),
+            last_locked_out: Mutex::default(),
+        }
+    }
+
+    pub(super) fn note_locked_out(&self) {
+        *lock(&self.last_locked_out) = Some(self.now());
+    }
+
+    fn now(&self) -> Instant {
+        let _inside = self.runtime.as_ref().map(Handle::enter);
+        Instant::now()
     }
 
     /// Each owner that has a row, and whether it is alive.
     pub(super) fn owners(&self, connection: &Connection) -> Result<Vec<(Owner, bool)>> {
         let rows: Vec<(Owner, i64, i64)> =
             connection.all("SELECT id, renewals, lease FROM owners", [], |row| Ok(row.try_into()?))?;
-        let now = {
-            let _inside = self.runtime.as_ref().map(Handle::enter);
-            Instant::now()
-        };
+        let now = self.now();
+        let since_locked_out = lock(&self.last_locked_out).map(|at| now.duration_since(at));
         let mut last_renewals = lock(&self.last_renewals);
         let seen_before = std::mem::take(&mut *last_renewals);
         let judge = |(owner, number, lease_micros): (Owner, i64, i64)| {
@@ -54,8 +68,10 @@ impl Liveness {
             let known = seen_before.get(&owner).copied().filter(|seen| seen.number >= number);
             let renewal = known.unwrap_or(Renewal { number, first_seen: now });
             last_renewals.insert(owner, renewal);
-            let has_lapsed =
-                now.duration_since(renewal.first_seen) >= Duration::from_micros(lease_micros.unsigned_abs());
+            let lease = Duration::from_micros(lease_micros.unsigned_abs());
+            // The lock that kept this process out kept the owner out too. It gets one heartbeat's time to write again.
+            let is_excused = since_locked_out.is_some_and(|time| time < lease / 3);
+            let has_lapsed = now.duration_since(renewal.first_seen) >= lease && !is_excused;
             (owner, !has_lapsed && !self.is_dead(owner))
         };
         Ok(rows.into_iter().map(judge).collect())

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, OpenFlags};
 
 use super::busy::{retry_while_busy, when_free};
@@ -33,6 +33,8 @@ pub(super) fn connect(path: &Path, access: OpenFlags) -> Result<Connection> {
         let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(128);
+        // Otherwise SQLite compiles a cached statement anew whenever a bound value might change its plan.
+        connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         Ok(connection)
     })
 }

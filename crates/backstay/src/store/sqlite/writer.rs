@@ -20,6 +20,9 @@ use crate::error::Result;
 /// A group takes no more jobs after this long, so that their callers and other processes get their turn.
 const LONGEST_GROUP: Duration = Duration::from_millis(25);
 
+/// Processes that take turns at the write lock never wait this long for it.
+const LOCKED_OUT_AFTER: Duration = Duration::from_millis(500);
+
 type Work = Box<dyn FnOnce(&Session<'_>) -> Result<()> + Send>;
 
 /// A write, and the channel that hears whether it was committed.
@@ -93,7 +96,12 @@ fn serve(connection: &Connection, context: &Context, receiver: &mpsc::Receiver<Q
     // Time spent behind this process's own writes is not time spent waiting for another's lock.
     let mut last_held = Instant::now();
     while let Some((queued_at, first)) = queue.pop_front().or_else(|| receiver.recv().ok()) {
-        match when_free(queued_at.max(last_held), context.settings.busy_timeout, || begin(connection)) {
+        let waiting_since = queued_at.max(last_held);
+        let begun = when_free(waiting_since, context.settings.busy_timeout, || begin(connection));
+        if begun.is_err() || waiting_since.elapsed() >= LOCKED_OUT_AFTER {
+            context.liveness.note_locked_out();
+        }
+        match begun {
             Ok(()) => {
                 queue.push_front((queued_at, first));
                 queue.extend(receiver.try_iter());
