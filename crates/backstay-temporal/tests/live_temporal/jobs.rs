@@ -10,17 +10,23 @@ use crate::job_suite::{self, Driver, PROMPT};
 use crate::server::Server;
 use crate::stage::Working;
 
-struct OnTemporal(Fleet);
+struct OnTemporal<'a> {
+    server: &'a Server,
+    queue: &'a str,
+    fleet: Fleet,
+}
 
-impl Driver for OnTemporal {
+impl Driver for OnTemporal<'_> {
     type Server = Working;
 
     fn admin(&self) -> &(dyn Admin + 'static) {
-        &self.0
+        &self.fleet
     }
 
     async fn serve(&self, job: JobBuilder<ForAgent>) -> Working {
-        Working::start(self.0.worker().job(job.define(PROMPT).unwrap()))
+        // A connection can have only one worker for a task queue.
+        let fleet = self.server.fleet(self.queue).await;
+        Working::start(fleet.worker().job(job.define(PROMPT).unwrap()))
     }
 
     async fn shut_down(&self, worker: Working) {
@@ -29,7 +35,7 @@ impl Driver for OnTemporal {
 
     /// The job's worker has the agent already.
     async fn resume(&self, _: AgentBuilder, run_id: &str) -> Result<Outcome> {
-        self.0.resume(run_id).await
+        self.fleet.resume(run_id).await
     }
 }
 
@@ -37,5 +43,5 @@ impl Driver for OnTemporal {
 #[ignore = "needs Temporal"]
 async fn keep_their_rules() {
     let server = Server::start().await;
-    job_suite::run(async |case| OnTemporal(server.fleet(case).await)).await;
+    job_suite::run(async |queue| OnTemporal { server: &server, queue, fleet: server.fleet(queue).await }).await;
 }
