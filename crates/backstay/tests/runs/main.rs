@@ -2,31 +2,13 @@
 #![cfg(all(feature = "testing", feature = "schedule"))]
 #![allow(missing_docs, clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
+mod contention;
+mod on_store;
 mod suite;
 
-use backstay::admin::Admin;
-use backstay::{Agent, Outcome, Result, Store};
-use futures_util::future::BoxFuture;
-use serde_json::Value;
-use suite::stage::{Backend, Runner, Stage};
-
-impl Runner for Agent {
-    fn start<'a>(&'a self, id: &'a str, prompt: &'a str, context: Value) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(Agent::start(self, prompt).id(id).context(context).outcome())
-    }
-
-    fn resume<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(Agent::resume(self, id).outcome())
-    }
-}
-
-fn backend(agents: Store, admins: Store) -> Backend {
-    Backend(Box::new(move |agent| {
-        let agent = agent.store(agents).build().unwrap();
-        admins.add_secrets_of(&agent);
-        Stage { runner: Box::new(agent), admin: Box::new(admins) }
-    }))
-}
+use backstay::Store;
+use on_store::backend;
+use suite as run_suite;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn in_memory() {
@@ -46,4 +28,10 @@ async fn on_a_sqlite_file() {
         backend(Store::open(&path).await.unwrap(), Store::open(&path).await.unwrap())
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn processes_contend_for_a_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    contention::run(async |case| folder.path().join(case).to_str().unwrap().to_owned()).await;
 }

@@ -9,6 +9,7 @@ mod drivers;
 mod history;
 #[path = "../common/log.rs"]
 mod log;
+mod on_store;
 mod plan;
 mod policies;
 mod processes;
@@ -20,3 +21,5 @@ mod support;
 mod ticker;
 mod timing;
 mod unknown_outcomes;
+
+use suite as job_suite;

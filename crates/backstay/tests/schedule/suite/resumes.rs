@@ -32,13 +32,13 @@ pub async fn a_resumed_fire_gets_its_runs_new_outcome_and_no_retry(stage: &Stage
 pub async fn a_resume_in_a_back_off_ends_the_fire_once(stage: &Stage<impl Driver>) {
     let successes = Seen::new();
     let agent = clerk([Reply::status(503), Reply::text("done")]);
-    let job = on_demand(agent.clone()).retry(retry(2, 60 * SECOND)).on_success(successes.callback());
+    let job = on_demand(agent.clone()).retry(retry(2, 20 * SECOND)).on_success(successes.callback());
     let _server = stage.serve(job).await;
     let id = stage.trigger().await;
     stage.backing_off().await;
     stage.0.resume(agent, &id).await.unwrap();
     stage.record_with(&id, Succeeded).await;
-    tokio::time::sleep(61 * SECOND).await;
+    tokio::time::sleep(21 * SECOND).await;
     assert_eq!((successes.reach(1).await.len(), stage.totals().await), (1, [1, 1, 0, 0]));
 }
 
