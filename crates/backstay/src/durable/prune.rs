@@ -51,7 +51,8 @@ impl Store {
 /// Deletes the run if it ended before this time and nothing needs it. Gives the number of runs deleted.
 fn prune(tx: &dyn Tx, seen: &RunRow, before: Timestamp) -> Result<usize> {
     let is_old = |run: &RunRow| run.status.is_finished() && run.updated_at < before;
-    if !is_old(seen) || seen.outer_run.is_some() {
+    // A run that a job still needs is not even locked, as the job may hold it and be waiting for an older one.
+    if !is_old(seen) || seen.outer_run.is_some() || seen.pinned || seen.reopened {
         return Ok(0);
     }
     if let Some(conversation) = &seen.conversation {

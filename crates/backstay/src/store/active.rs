@@ -22,6 +22,8 @@ pub(crate) struct ActiveWork {
     run_left: Notify,
     /// The work of schedulers, which a shutdown waits for as it does for runs.
     pub(crate) fires: TaskTracker,
+    #[cfg(feature = "jobs")]
+    pub(crate) fire_claims: super::fire_claims::FireClaims,
     /// The model call that each run has in flight.
     pub(crate) drafts: WeakMap<watch::Sender<Draft>>,
     /// Limits how much of the work that is suspected of killing its process goes on at once.
@@ -42,6 +44,8 @@ impl Default for ActiveWork {
             runs: Mutex::default(),
             run_left: Notify::new(),
             fires: TaskTracker::new(),
+            #[cfg(feature = "jobs")]
+            fire_claims: Default::default(),
             drafts: WeakMap::default(),
             suspects: Arc::new(Semaphore::new(SUSPECT_PERMITS as usize)),
             watches_cancel_requests: AtomicBool::new(false),

@@ -9,6 +9,8 @@ mod active;
 mod backend;
 #[cfg(feature = "sqlite")]
 mod copy;
+#[cfg(feature = "jobs")]
+pub(crate) mod fire_claims;
 mod handle;
 mod hints;
 #[cfg(feature = "jobs")]

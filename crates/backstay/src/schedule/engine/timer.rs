@@ -10,11 +10,11 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::local_job::{LocalJob, Work};
 use super::shared::Engine;
 use super::stop::{StopMode, WIND_UP};
-use super::worker::{Origin, Worker};
+use super::worker::Worker;
 use crate::error::Error;
 use crate::job::between;
 use crate::schedule::event::JobEvent;
-use crate::schedule::stored::{self, Adopted, Tick};
+use crate::schedule::stored::{self, Tick};
 use crate::store::jobs::Revision;
 use crate::store::{Lease, Topic, lock};
 
@@ -147,7 +147,7 @@ fn act_on(engine: &Arc<Engine>, lease: &Lease, Due { job, work, _ticking }: Due,
         agenda.wake_by(job.id, next_due);
     }
     // The job's last fire runs in another process. Nothing announces its end, so the job is ticked until then.
-    if tick.is_over && tick.has_unfinished && tick.started.is_empty() && lock(&job.running).is_empty() {
+    if tick.is_over && tick.has_unfinished && tick.claimed.is_empty() && lock(&job.running).is_empty() {
         agenda.postponed.insert(job.id);
     }
     drop(agenda);
@@ -159,13 +159,11 @@ fn act_on(engine: &Arc<Engine>, lease: &Lease, Due { job, work, _ticking }: Due,
     for record in tick.never_started {
         job.announce(record);
     }
-    let spawn = |fire, origin| Worker::spawn(engine.clone(), job.clone(), work.clone(), lease.clone(), fire, origin);
-    for Adopted { fire, lost_its_process } in tick.adopted {
-        spawn(fire, if lost_its_process { Origin::Crashed } else { Origin::Released });
+    for (fire, origin) in tick.claimed {
+        lease.active().fire_claims.confirm(job.id, fire.number);
+        Worker::spawn(engine.clone(), job.clone(), work.clone(), lease.clone(), fire, origin);
     }
-    for fire in tick.started {
-        spawn(fire, Origin::Started);
-    }
+    drop(tick.token);
     for number in tick.fires_to_cancel {
         lock(&job.running).get(&number).inspect(|token| token.cancel());
     }

@@ -20,22 +20,12 @@ use crate::policy::Deadline;
 use crate::schedule::event::JobEvent;
 use crate::schedule::stored::{Saved, close_fire, release_fire, save_fire};
 use crate::schedule::task::{Attempt, Fire, Interrupted, Takeover};
+use crate::store::fire_claims::Origin;
 use crate::store::jobs::{FireRow, JobId};
 use crate::store::{Lease, Tx, lock};
 
 /// The pause after the store has failed.
 const STORE_PAUSE: Duration = Duration::from_secs(1);
-
-/// How a worker came by its fire.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Origin {
-    /// This tick started it.
-    Started,
-    /// Its last owner released it.
-    Released,
-    /// Its last owner died or froze.
-    Crashed,
-}
 
 /// Why a worker stops before its fire has an outcome.
 enum Stopped {

@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::locked::{LockedJob, id_of};
+use super::locked::{LockedJob, disown_runs, id_of};
 use super::resumes::catch_up;
-use crate::durable::disown_run;
 use crate::error::Result;
 use crate::job::{JobState, RunRecord, Schedule};
 use crate::store::jobs::{JobId, Revision};
@@ -46,8 +45,7 @@ pub(in crate::schedule) fn register(
 pub(in crate::schedule) fn remove(tx: &dyn Tx, id: JobId) -> Result<()> {
     let Some(job) = tx.job_writes().lock_job(id)? else { return Ok(()) };
     let fire_ids = tx.job_writes().delete_job(id)?;
-    let has_runs = job.state.agent.is_some();
-    fire_ids.iter().filter(|_| has_runs).try_for_each(|fire_id| disown_run(tx, fire_id))
+    if job.state.agent.is_some() { disown_runs(tx, &fire_ids) } else { Ok(()) }
 }
 
 /// Cancels the fires that have not started, and gives their records.

@@ -95,12 +95,21 @@ impl<'a> LockedJob<'a> {
         // A resumed run may belong to the oldest record, which has to stay until a tick has reopened it.
         if state.history_len > state.history_limit.into() && (!has_runs || reopened_runs(tx, &state.name)?.is_empty()) {
             let fire_ids = rows.delete_oldest_fires(id, state.trim_history())?;
-            fire_ids.iter().filter(|_| has_runs).try_for_each(|fire_id| disown_run(tx, fire_id))?;
+            if has_runs {
+                disown_runs(tx, &fire_ids)?;
+            }
         }
         rows.save_job(id, &state)?;
         tx.hint(Topic::Fires(state.name.clone()));
         Ok((state, changes))
     }
+}
+
+/// Parts these runs from their job. They are locked oldest first, as pruning locks them, so that the two cannot deadlock.
+pub(super) fn disown_runs(tx: &dyn Tx, run_ids: &[String]) -> Result<()> {
+    let mut runs = run_ids.iter().filter_map(|id| tx.run(id).transpose()).collect::<Result<Vec<_>>>()?;
+    runs.sort_by_key(|run| run.key);
+    runs.iter().try_for_each(|run| disown_run(tx, &run.id))
 }
 
 /// The ids of the job's runs that someone has resumed, and whose fires do not show that yet.

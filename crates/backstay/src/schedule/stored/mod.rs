@@ -12,4 +12,4 @@ mod tick;
 
 pub(super) use control::{Registered, cancel_pending, register, remove};
 pub(super) use owned::{Saved, close_fire, release_fire, save_fire};
-pub(super) use tick::{Adopted, Tick, needing_attention, tick};
+pub(super) use tick::{Tick, needing_attention, tick};

@@ -25,7 +25,13 @@ pub(in crate::schedule) fn save_fire(tx: &dyn Tx, job: JobId, fire: FireRow) -> 
 
 /// As [`save_fire`], and moves the fire into the history.
 pub(in crate::schedule) fn close_fire(tx: &dyn Tx, job: JobId, fire: FireRow) -> Result<Option<Saved>> {
-    lock_owned(tx, job, &fire)?.map(|job| write(job, fire, true)).transpose()
+    if let Some(job) = lock_owned(tx, job, &fire)? {
+        return write(job, fire, true).map(Some);
+    }
+    // An earlier try of this write may have committed, though it reported a failure.
+    let is_own = |closed: FireRow| closed.number == fire.number && closed.record.finished_at == fire.record.finished_at;
+    let was_closed = tx.jobs().past_fire(job, &fire.record.fire_id)?.is_some_and(is_own);
+    Ok(was_closed.then_some(Saved { next_due: None, needs_tick: true }))
 }
 
 /// Leaves the fire, as it was last saved, for any scheduler to take over.

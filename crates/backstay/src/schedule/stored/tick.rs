@@ -9,15 +9,17 @@ use super::resumes::{catch_up, jobs_with_reopened_runs};
 use crate::durable::is_run_driven;
 use crate::error::Result;
 use crate::job::{FireStatus, RunRecord};
+use crate::store::fire_claims::{Origin, TickToken};
 use crate::store::jobs::{FireRow, JobId, Revision};
 use crate::store::{Lease, Reads, Tx};
 
 /// What the scheduler is to do once a tick is committed.
 #[derive(Default)]
 pub(in crate::schedule) struct Tick {
-    /// Fires that start now.
-    pub(in crate::schedule) started: Vec<FireRow>,
-    pub(in crate::schedule) adopted: Vec<Adopted>,
+    /// The fires that this process now owns, each of which needs a worker.
+    pub(in crate::schedule) claimed: Vec<(FireRow, Origin)>,
+    /// To be kept until the claims are confirmed.
+    pub(in crate::schedule) token: TickToken,
     /// The records of slots that were skipped, and of fires that were cancelled before they started.
     pub(in crate::schedule) never_started: Vec<RunRecord>,
     /// The numbers of the replaced fires, whose workers are to cancel them.
@@ -30,13 +32,6 @@ pub(in crate::schedule) struct Tick {
     pub(in crate::schedule) is_over: bool,
     /// Some fire, here or in another process, has no outcome yet.
     pub(in crate::schedule) has_unfinished: bool,
-}
-
-/// A fire that another owner left open, and that this process has claimed.
-pub(in crate::schedule) struct Adopted {
-    pub(in crate::schedule) fire: FireRow,
-    /// The last owner died or froze, and did not release it.
-    pub(in crate::schedule) lost_its_process: bool,
 }
 
 /// Returns `None` if the job has been removed. `running_here` has the numbers of the fires that this scheduler still
@@ -54,7 +49,7 @@ pub(in crate::schedule) fn tick(
     let mut tick = Tick::default();
     adopt_free_fires(&mut job, lease, running_here, &mut tick)?;
     for number in job.ticker.start_pending() {
-        tick.started.extend(claim(&mut job, lease, number));
+        claim(&mut job, lease, number, Origin::Started, &mut tick);
     }
     let (state, changes) = job.save()?;
 
@@ -78,24 +73,30 @@ fn adopt_free_fires(
 ) -> Result<()> {
     let mut free = Vec::new();
     for fire in job.state().open.iter().filter(|fire| fire.record.status != FireStatus::Pending) {
-        if running_here.contains(&fire.number) || lease.is_held(job.tx, fire.driver.owner)? {
+        if running_here.contains(&fire.number) {
             continue;
         }
-        if !(job.has_runs() && is_run_driven(job.tx, lease, &fire.record.fire_id)?) {
-            free.push((fire.number, fire.driver.owner.is_some()));
+        if fire.driver.owner == Some(lease.owner()) {
+            let unconfirmed = lease.active().fire_claims.of_failed_tick(job.id, fire.number);
+            free.extend(unconfirmed.map(|origin| (fire.number, origin)));
+        } else if lease.is_held(job.tx, fire.driver.owner)? {
+            continue;
+        } else if !(job.has_runs() && is_run_driven(job.tx, lease, &fire.record.fire_id)?) {
+            free.push((fire.number, if fire.driver.owner.is_some() { Origin::Crashed } else { Origin::Released }));
         } else if fire.is_replaced {
             tick.runs_to_cancel.push(fire.record.fire_id.clone());
         }
     }
-    for (number, lost_its_process) in free {
-        tick.adopted.extend(claim(job, lease, number).map(|fire| Adopted { fire, lost_its_process }));
+    for (number, origin) in free {
+        claim(job, lease, number, origin, tick);
     }
     Ok(())
 }
 
-fn claim(job: &mut LockedJob<'_>, lease: &Lease, number: u64) -> Option<FireRow> {
+fn claim(job: &mut LockedJob<'_>, lease: &Lease, number: u64, origin: Origin, tick: &mut Tick) {
     job.ticker.update(number, |fire| fire.driver.owner = Some(lease.owner()));
-    job.state().open_fire(number).cloned()
+    lease.active().fire_claims.add(job.id, number, origin, &tick.token);
+    tick.claimed.extend(job.state().open_fire(number).map(|fire| (fire.clone(), origin)));
 }
 
 /// The jobs that need a tick for another reason than the clock.
