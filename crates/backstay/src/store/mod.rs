@@ -18,6 +18,10 @@ pub(crate) mod jobs;
 mod lease;
 #[cfg_attr(not(feature = "web"), allow(dead_code))]
 mod live;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod rows;
 #[cfg(feature = "sqlite")]
 mod sqlite;

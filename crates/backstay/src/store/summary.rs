@@ -104,6 +104,20 @@ pub struct RunSummary {
     pub error: Option<Error>,
 }
 
+impl RunSummary {
+    /// Takes a summary as its row has it, and drops what an earlier status left there.
+    pub(super) fn fitted_to_status(mut self, cancel_requested: bool) -> Self {
+        self.agent_missing &= self.status == StoredStatus::Running;
+        self.error = self.error.filter(|_| self.status.is_finished());
+        if let Some(error) = self.error.as_mut().filter(|_| self.status == StoredStatus::Cancelled && cancel_requested)
+        {
+            // The run's driver saw only that its token fired, and could not record why.
+            error.message = CANCELLED_ON_REQUEST.to_owned();
+        }
+        self
+    }
+}
+
 /// Which runs to list. The default is the newest 50.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,10 +4,32 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::{self, JoinHandle};
 
 /// Locks data that a panic cannot leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits for a closing backend's threads. The process must not end before they do, and a task must not wait for them.
+///
+/// A runtime waits for its blocking tasks when it ends. Outside a runtime there is no task to hold up, so the wait is here.
+pub(super) fn join_in_background(threads: Vec<JoinHandle<()>>) {
+    let threads = JoinOnDrop(threads);
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        runtime.spawn_blocking(move || drop(threads));
+    }
+}
+
+/// Joins the threads even if the runtime drops the blocking task without running it.
+struct JoinOnDrop(Vec<JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        // A write may hold the last clone of the store, and its thread cannot join itself.
+        let others = self.0.drain(..).filter(|other| other.thread().id() != thread::current().id());
+        others.for_each(|other| drop(other.join()));
+    }
 }
 
 /// One value for each key, which lasts while someone holds it.

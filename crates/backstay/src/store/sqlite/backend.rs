@@ -21,12 +21,6 @@ use crate::store::handle::{Store, StoreBuilder, receive};
 use crate::store::sync::lock;
 
 impl Store {
-    /// Opens the store at `path`, making it and its folder if need be, for their owner alone. A file of an older format
-    /// is migrated. A file that is newer, foreign or corrupt is a `Storage` error, and is left as it was.
-    pub async fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open(path).await
-    }
-
     /// A store that lasts as long as its clones.
     pub fn in_memory() -> Result<Self> {
         Self::builder().in_memory()
@@ -34,10 +28,7 @@ impl Store {
 }
 
 impl StoreBuilder {
-    /// As [`Store::open`].
-    pub async fn open(self, path: impl AsRef<Path>) -> Result<Store> {
-        self.validate()?;
-        let path = path.as_ref().to_owned();
+    pub(in crate::store) async fn open_file(self, path: PathBuf) -> Result<Store> {
         unblock(move || {
             let (path, connection) = open::file(&path, &self)?;
             let context = self.context(Some(&path));

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::store::backend::{Append, Appended};
 use crate::store::lease::Owner;
 use crate::store::rows::{Commit, JournalText, RunKey, RunRow};
-use crate::store::summary::{CANCELLED_ON_REQUEST, RunSummary, StoredStatus};
+use crate::store::summary::RunSummary;
 
 /// Selects runs. `clauses` is the SQL after `FROM runs`.
 pub(super) fn rows(connection: &Connection, clauses: &str, params: impl Params) -> Result<Vec<RunRow>> {
@@ -60,26 +60,17 @@ pub(super) fn summaries(
 }
 
 fn summary(row: &Row<'_>, living: &HashSet<Owner>) -> Result<RunSummary, Fault> {
-    let status = row.get("status")?;
     let owner: Option<Owner> = row.get("owner")?;
-    let mut error =
-        row.get::<_, Option<Json<Error>>>("error")?.map(|it| it.0).filter(|_| StoredStatus::is_finished(status));
-    if let Some(error) = error.as_mut().filter(|_| status == StoredStatus::Cancelled)
-        && row.get("cancel_requested")?
-    {
-        // The run's driver saw only that its token fired, and could not record why.
-        error.message = CANCELLED_ON_REQUEST.to_owned();
-    }
-    Ok(RunSummary {
+    let summary = RunSummary {
         run_id: row.get("id")?,
         agent: row.get("agent")?,
         conversation: row.get("conversation")?,
         job: row.get("job")?,
         batch: row.get("batch")?,
         outer_run: row.get("outer_id")?,
-        status,
+        status: row.get("status")?,
         attended: owner.is_some_and(|owner| living.contains(&owner)),
-        agent_missing: status == StoredStatus::Running && row.get("agent_missing")?,
+        agent_missing: row.get("agent_missing")?,
         title: row.get("title")?,
         created_at: row.get::<_, Micros>("created_at")?.0,
         updated_at: row.get::<_, Micros>("updated_at")?.0,
@@ -87,8 +78,9 @@ fn summary(row: &Row<'_>, living: &HashSet<Owner>) -> Result<RunSummary, Fault> 
         steps: row.get("steps")?,
         usage: row.get::<_, Json<_>>("usage")?.0,
         unknown_outcomes: row.get::<_, Json<_>>("unknown_outcomes")?.0,
-        error,
-    })
+        error: row.get::<_, Option<Json<Error>>>("error")?.map(|it| it.0),
+    };
+    Ok(summary.fitted_to_status(row.get("cancel_requested")?))
 }
 
 /// Keys follow time, so the inner query finds where the period begins, and only the runs after that are read. A

@@ -7,7 +7,6 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -16,6 +15,7 @@ use super::fault::storage;
 use super::session::{Context, Session};
 use super::sql::{Sql, attempt};
 use crate::error::Result;
+use crate::store::sync::join_in_background;
 
 /// A group takes no more jobs after this long, so that their callers and other processes get their turn.
 const LONGEST_GROUP: Duration = Duration::from_millis(25);
@@ -37,7 +37,7 @@ type Queued = (Instant, Job);
 /// The thread that owns a file's writing connection. After this is dropped, the thread finishes its queue and closes
 /// the connection.
 pub(super) struct Writer {
-    running: Option<(mpsc::Sender<Queued>, JoinOnDrop)>,
+    running: Option<(mpsc::Sender<Queued>, JoinHandle<()>)>,
     closed: CancellationToken,
 }
 
@@ -52,7 +52,7 @@ impl Writer {
             drop(announce_close);
         };
         let thread = attempt(|| Ok(thread::Builder::new().name("backstay-store".into()).spawn(serve)?))?;
-        Ok(Self { running: Some((sender, JoinOnDrop(Some(thread)))), closed })
+        Ok(Self { running: Some((sender, thread)), closed })
     }
 
     pub(super) fn queue(&self, job: Job) {
@@ -71,23 +71,7 @@ impl Drop for Writer {
     fn drop(&mut self) {
         let Some((sender, thread)) = self.running.take() else { return };
         drop(sender);
-        // The process must not end before the thread does, and a task must not wait for the thread. A runtime waits for
-        // its blocking tasks when it ends. Outside a runtime there is no task to hold up, so the join happens here.
-        if let Ok(runtime) = Handle::try_current() {
-            runtime.spawn_blocking(move || drop(thread));
-        }
-    }
-}
-
-/// Joins the thread even if the runtime drops the blocking task without running it.
-struct JoinOnDrop(Option<JoinHandle<()>>);
-
-impl Drop for JoinOnDrop {
-    fn drop(&mut self) {
-        // A job may hold the last clone of the store, and the writer's thread cannot join itself.
-        if let Some(thread) = self.0.take().filter(|it| it.thread().id() != thread::current().id()) {
-            drop(thread.join());
-        }
+        join_in_background(vec![thread]);
     }
 }
 

@@ -1,0 +1,170 @@
+//! What one thread of the pool does: it keeps a connection, and runs transactions on it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio_util::sync::DropGuard;
+
+use super::connect::Server;
+use super::connection::Connection;
+use super::fault::{storage, transient};
+use super::session::Session;
+use super::values::{params, unique_id};
+use crate::error::Result;
+use crate::store::handle::StoreBuilder;
+use crate::store::hints::Hints;
+use crate::store::sync::lock;
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(100);
+
+/// The server ends a statement at the `busy_timeout`. The client waits this much longer, so that it hears why.
+const ANSWER_MARGIN: Duration = Duration::from_secs(2);
+
+/// What all the threads of one store share.
+pub(super) struct Context {
+    pub(super) server: Server,
+    pub(super) settings: StoreBuilder,
+    pub(super) hints: Arc<Hints>,
+    /// Fires when the last thread has ended.
+    pub(super) _announces_close: DropGuard,
+}
+
+pub(super) struct Worker {
+    pub(super) context: Arc<Context>,
+    /// When a thread of this worker's pool last got an answer.
+    last_answer: Arc<Mutex<Instant>>,
+    connection: Option<Connection>,
+    /// Names this worker's row in the table `commits`, and its advisory lock.
+    id: i64,
+    /// Counts its transactions.
+    serial: i64,
+}
+
+impl Worker {
+    pub(super) fn new(context: Arc<Context>, last_answer: Arc<Mutex<Instant>>) -> Self {
+        Self { context, last_answer, connection: None, id: unique_id(), serial: 0 }
+    }
+
+    /// Runs `query` on a snapshot.
+    pub(super) fn read(&mut self, queued_at: Instant, query: impl FnOnce(&Session<'_>) -> Result<()>) -> Result<()> {
+        let begin = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {}", self.bounds());
+        self.patiently(queued_at, |connection| connection.script(&begin))?;
+        self.run(query)?;
+        self.roll_back();
+        Ok(())
+    }
+
+    /// Runs `rule` in a transaction.
+    pub(super) fn write(&mut self, queued_at: Instant, rule: impl FnOnce(&Session<'_>) -> Result<()>) -> Result<()> {
+        self.serial += 1;
+        self.patiently(queued_at, {
+            let begin = self.begin_write();
+            move |connection| connection.script(&begin)
+        })?;
+        let mut hints = Vec::new();
+        self.run(|session| rule(session).map(|()| hints = session.hints.take()))?;
+        self.commit()?;
+        hints.iter().for_each(|topic| self.context.hints.publish(topic));
+        Ok(())
+    }
+
+    /// Does `step`, which must be harmless to repeat. While the server is away, it connects and tries again for the
+    /// `busy_timeout`. Time in the queue behind work that is being answered does not count.
+    pub(super) fn patiently<T>(&mut self, queued_at: Instant, step: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        let patience = self.context.settings.busy_timeout;
+        let give_up_at = queued_at.max(*lock(&self.last_answer)) + patience;
+        let mut last_error = transient(format!("PostgreSQL did not answer within the busy_timeout of {patience:?}"));
+        while let Some(time_left) = give_up_at.checked_duration_since(Instant::now()) {
+            let was_connected = self.connection.is_some();
+            let connection = match self.connection.take() {
+                Some(connection) => Ok(connection),
+                None => Connection::open(&self.context.server, time_left, patience + ANSWER_MARGIN),
+            };
+            match connection.and_then(|connection| Ok((step(&connection)?, connection))) {
+                Ok((value, connection)) => {
+                    self.connection = Some(connection);
+                    *lock(&self.last_answer) = Instant::now();
+                    return Ok(value);
+                }
+                // An idle connection may have been closed in any way, so its failure says nothing about the server.
+                Err(error) if was_connected => last_error = error,
+                Err(error) if error.retryable => {
+                    last_error = error;
+                    std::thread::sleep(RECONNECT_PAUSE);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(last_error)
+    }
+
+    /// Bounds the transaction's statements, and how long a frozen process keeps its locks. That is well within a lease,
+    /// so that the processes which wait for those locks do not lose theirs.
+    fn bounds(&self) -> String {
+        let StoreBuilder { busy_timeout, lease, .. } = self.context.settings;
+        let idle = (busy_timeout.min(lease) / 2).max(Duration::from_secs(1));
+        format!(
+            "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}",
+            busy_timeout.as_millis(),
+            idle.as_millis()
+        )
+    }
+
+    /// The worker's lock lets [`commit`](Self::commit) wait for the end of a transaction whose connection is gone.
+    fn begin_write(&self) -> String {
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; {}; SELECT pg_advisory_xact_lock({}::bigint);
+             SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') != 'remote_apply'",
+            self.bounds(),
+            self.id
+        )
+    }
+
+    /// Runs `work` in the open transaction, and ends that if `work` fails.
+    fn run(&mut self, work: impl FnOnce(&Session<'_>) -> Result<()>) -> Result<()> {
+        let session = Session::new(self.connection()?, self.context.settings.clock.now());
+        let result = catch_unwind(AssertUnwindSafe(|| work(&session)));
+        let result = result.unwrap_or_else(|_| Err(storage("a store operation panicked")));
+        match &result {
+            // The connection may be dead, and closing it ends the transaction without another wait.
+            Err(error) if error.retryable => self.connection = None,
+            Err(_) => self.roll_back(),
+            Ok(()) => {}
+        }
+        result
+    }
+
+    fn roll_back(&mut self) {
+        self.connection.take_if(|connection| connection.script("ROLLBACK").is_err());
+    }
+
+    /// A transaction that wrote anything also writes its serial number. If the answer to its commit is lost, that row
+    /// tells whether it committed. A transaction id could not, as a server that has crashed may use it again.
+    fn commit(&mut self) -> Result<()> {
+        let Self { id, serial, .. } = *self;
+        let commit = format!(
+            "INSERT INTO backstay.commits SELECT {id}, {serial}, now() WHERE pg_current_xact_id_if_assigned() IS NOT NULL
+             ON CONFLICT (worker) DO UPDATE SET serial = excluded.serial, at = excluded.at; COMMIT"
+        );
+        let Err(failure) = self.connection()?.script(&commit) else { return Ok(()) };
+        self.connection = None;
+        let begin = self.begin_write();
+        let has_committed = self.patiently(Instant::now(), |connection| {
+            connection.script(&begin)?;
+            let sql = "SELECT FROM backstay.commits WHERE worker = $1 AND serial = $2";
+            let rows = connection.query(sql, params![id, serial])?;
+            connection.script("ROLLBACK")?;
+            Ok(!rows.is_empty())
+        });
+        match has_committed {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(failure),
+            Err(_) => Err(transient(format!("{}; it is not known whether the write was committed", failure.message))),
+        }
+    }
+
+    fn connection(&self) -> Result<&Connection> {
+        self.connection.as_ref().ok_or_else(|| transient("the connection to PostgreSQL is closed"))
+    }
+}
