@@ -27,7 +27,7 @@ name = "service"
 edition = "2024"
 
 [dependencies]
-backstay = { path = "$root/crates/backstay", features = ["batch", "mcp", "schedule", "store", "testing", "web"] }
+backstay = { path = "$root/crates/backstay", features = ["batch", "mcp", "postgres", "schedule", "store", "testing", "web"] }
 backstay-temporal = { path = "$root/crates/backstay-temporal" }
 $neighbour
 TOML

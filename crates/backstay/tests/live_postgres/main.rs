@@ -2,6 +2,7 @@
 #![cfg(all(feature = "postgres", feature = "schedule", feature = "testing"))]
 #![allow(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+mod backend;
 #[path = "../runs/contention/mod.rs"]
 mod contention;
 #[path = "../schedule/suite/mod.rs"]
