@@ -10,6 +10,8 @@ say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$1"; exit "${2:-1}"; }
 have() { command -v "$1" >/dev/null; }
 
+free_port() { python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'; }
+
 # Runs a command as a job, because bash handles a signal at once only while it is in `wait`.
 interruptible() { "$@" <&0 & wait $!; }
 

@@ -21,8 +21,6 @@ on_exit stop_servers
 psql=$("$server" install)/newest/bin/psql
 unset "${!PG@}"
 
-free_port() { python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'; }
-
 # start VARIABLE SERVER [TO]: starts that server on a new $port, and exports its URL once it answers.
 start() {
   port=$(free_port)

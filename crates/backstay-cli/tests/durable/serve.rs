@@ -25,9 +25,14 @@ pub struct Serve<'a> {
 
 impl<'a> Serve<'a> {
     pub fn spawn(project: &'a Project, flags: &[&str]) -> Self {
+        Self::spawn_with(project, flags, &[])
+    }
+
+    pub fn spawn_with(project: &'a Project, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         static STARTED: AtomicUsize = AtomicUsize::new(0);
         let log = format!("serve-{}.log", STARTED.fetch_add(1, Ordering::Relaxed));
         let mut command = project.command(&["serve", "--listen", "127.0.0.1:0"]);
+        command.envs(variables.iter().copied());
         let child = command.args(flags).stderr(File::create(project.path(&log)).unwrap()).spawn().unwrap();
         Self { project, child, log }
     }

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use crate::serve::{Serve, ok};
 use crate::support::PATIENCE;
 use audit::Audit;
-use shop::{JOBS, Shop};
+use shop::{JOBS, Shop, setting};
 
 /// Each has a store of its own, and they wait for leases side by side.
 const SHOPS: u64 = 3;
@@ -35,10 +35,6 @@ struct Tally {
     slots: u64,
     model_calls: u64,
     tool_starts: u64,
-}
-
-fn setting(variable: &str, default: u64) -> u64 {
-    std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
 
 #[tokio::test]

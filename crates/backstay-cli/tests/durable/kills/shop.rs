@@ -12,6 +12,10 @@ use crate::support::{Project, agent_on, shell_tool};
 pub const JOBS: [(&str, Duration); 2] = [("often", Duration::from_millis(500)), ("cron", Duration::from_secs(1))];
 pub const STEPS: usize = 4;
 
+pub fn setting(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |value| value.parse().unwrap())
+}
+
 /// One request to the model.
 #[derive(Clone, Debug)]
 pub struct Asked {
@@ -37,6 +41,10 @@ pub struct Shop {
 
 impl Shop {
     pub async fn open() -> Self {
+        Self::with_charge_timeout(Duration::from_secs(900)).await
+    }
+
+    pub async fn with_charge_timeout(timeout: Duration) -> Self {
         let asked = Arc::<Mutex<Vec<Asked>>>::default();
         let log = Arc::clone(&asked);
         let model =
@@ -49,7 +57,7 @@ impl Shop {
         let manifest = [
             agent_on(&model) + "tools = ['look', 'charge']\nmax_retries = 0\n",
             tool("look") + "idempotent = true",
-            tool("charge"),
+            tool("charge") + &format!("timeout = '{}ms'", timeout.as_millis()),
             job("often", "every = '500ms'\noverlap = 'allow'\noverlap_limit = 4") + kept,
             job("cron", "cron = '* * * * * *'\noverlap = 'queue'\noverlap_limit = 1") + kept,
         ];
