@@ -184,7 +184,7 @@ async fn act(
         (Work::CallTool(call), ..) => match executor.start_tool(log, call, &heartbeat.token) {
             Ok(tool) => {
                 executor.announce_next(log, &executor.record(Entry::ToolStarted(call)));
-                tool.await
+                tool(tokio::time::Instant::now()).await
             }
             Err(refusal) => *refusal,
         },

@@ -3,6 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::FuturesUnordered;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::execute::Executor;
@@ -38,6 +39,9 @@ pub(super) async fn drive(
     driven
 }
 
+/// Runs a tool, whose time counts from the given moment.
+type StartTool = Box<dyn FnOnce(Instant) -> BoxFuture<'static, Record> + Send>;
+
 struct Driver<'a> {
     executor: &'a Executor,
     log: &'a mut RunLog,
@@ -45,7 +49,7 @@ struct Driver<'a> {
     committed: usize,
     stop_tools: CancellationToken,
     /// Tools whose start is in the log, and that begin once it is committed.
-    starting: Vec<(usize, BoxFuture<'static, Record>)>,
+    starting: Vec<(usize, StartTool)>,
     /// Each tool is a task, so that it neither waits for a commit nor holds up the others.
     running: FuturesUnordered<BoxFuture<'static, (usize, Result<Record, tokio::task::JoinError>)>>,
     /// When the calls of this step have waited too long for their upstreams.
@@ -81,7 +85,7 @@ impl Driver<'_> {
                 }
                 Action::StartTool(call) => match self.executor.start_tool(self.log, call, &self.stop_tools) {
                     Ok(tool) => {
-                        self.starting.push((call, tool.boxed()));
+                        self.starting.push((call, Box::new(tool)));
                         self.executor.record(Entry::ToolStarted(call))
                     }
                     Err(refusal) => *refusal,
@@ -118,8 +122,17 @@ impl Driver<'_> {
         for record in self.log.records().get(from..).unwrap_or_default() {
             self.executor.announce(self.log, record);
         }
+        if self.starting.is_empty() {
+            return Ok(());
+        }
+        // A tool's time counts from when the run was last known to be ours. So however long this process is frozen, no
+        // tool starts later than its time-out after a takeover.
+        let began = match self.journal {
+            Some(journal) => journal.confirm_owned().await?,
+            None => Instant::now(),
+        };
         for (call, tool) in self.starting.drain(..) {
-            self.running.push(tokio::spawn(tool).map(move |joined| (call, joined)).boxed());
+            self.running.push(tokio::spawn(tool(began)).map(move |joined| (call, joined)).boxed());
         }
         Ok(())
     }

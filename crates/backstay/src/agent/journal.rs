@@ -3,6 +3,7 @@
 #![cfg_attr(not(feature = "durable"), allow(dead_code))]
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
@@ -98,6 +99,9 @@ pub(crate) trait Journal: Send + Sync {
 
     /// Overwrites the committed record of this number with `log`'s, which has had a secret removed.
     fn overwrite<'a>(&'a self, log: &'a RunLog, number: usize) -> BoxFuture<'a, Result<()>>;
+
+    /// Gives the present moment, if this process still owns the run then.
+    fn confirm_owned(&self) -> BoxFuture<'_, Result<Instant>>;
 
     /// The reason to start nothing new, once the run is to be released.
     fn draining(&self) -> Option<Error>;

@@ -165,6 +165,10 @@ impl Journal for OwnedJournal {
         })
     }
 
+    fn confirm_owned(&self) -> BoxFuture<'_, Result<Instant>> {
+        Box::pin(self.store.confirm(&self.lease))
+    }
+
     fn draining(&self) -> Option<Error> {
         if self.signals.as_ref().is_some_and(|signals| signals.drain.is_cancelled()) {
             return Some(released_by_manager());

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, ErrorCode, Result};
-use crate::store::{Lease, Owner, RenewalFailure, RunRow, Store, Tx, WeakStore, lock};
+use crate::store::{Expiry, Lease, Owner, RenewalFailure, RunRow, Store, Tx, WeakStore, lock};
 
 impl Store {
     /// The store's lease. It costs a commit only when the store was idle or has lost its last one.
@@ -33,15 +33,16 @@ impl Store {
         let ((owner, sign_of_life), written) = added.await?;
         let began = Instant::now().checked_sub(written.elapsed()).unwrap_or_else(Instant::now);
         let unused = CancellationToken::new();
-        let lease = current.begin(owner, self.active().clone(), unused.clone());
+        let lease = current.begin(owner, began + length, self.active().clone(), unused.clone());
 
         let store = self.downgrade();
         let lost = lease.lost().clone();
         let failure = lease.renewal_failure().clone();
+        let expiry = lease.expiry().clone();
         // The guard also ends the lease when the runtime shuts down before the store does.
         let end_lease = lost.clone().drop_guard();
         tokio::spawn(async move {
-            lost.run_until_cancelled(heartbeat(&store, owner, length, began, &failure)).await;
+            lost.run_until_cancelled(heartbeat(&store, owner, length, &expiry, &failure)).await;
             drop(end_lease);
             if let Some(store) = store.upgrade() {
                 store.0.lease.forget(owner);
@@ -59,10 +60,27 @@ impl Store {
         });
         Ok(lease)
     }
+
+    /// Gives the present moment, if no other process can have taken `lease`'s work over by then.
+    ///
+    /// A commit's answer does not show that: this process may have been frozen since, and its heartbeat be yet to run.
+    pub(super) async fn confirm(&self, lease: &Lease) -> Result<Instant> {
+        loop {
+            let now = Instant::now();
+            if now < *lock(lease.expiry()) {
+                return Ok(now);
+            }
+            let owner = lease.owner();
+            if !self.write(move |tx| tx.renew_owner(owner)).await? {
+                return Err(lease.mark_lost());
+            }
+            *lock(lease.expiry()) = now + self.0.settings.lease;
+        }
+    }
 }
 
 /// Renews the lease until it is lost or no longer needed.
-async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, mut renewed: Instant, failure: &RenewalFailure) {
+async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, expiry: &Expiry, failure: &RenewalFailure) {
     let between_renewals = length / 3;
     let after_failure = length / 15;
     let mut pause = between_renewals;
@@ -72,13 +90,14 @@ async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, mut renewe
         let asked = Instant::now();
         let renewal = store.write(move |tx| tx.renew_owner(owner));
         drop(store);
-        pause = match timeout_at(renewed + length, renewal).await {
+        let expires = *lock(expiry);
+        pause = match timeout_at(expires, renewal).await {
             Ok(Ok(true)) => {
-                renewed = asked;
+                *lock(expiry) = asked + length;
                 *lock(failure) = None;
                 between_renewals.saturating_sub(asked.elapsed())
             }
-            Ok(Err(error)) if Instant::now() + after_failure < renewed + length => {
+            Ok(Err(error)) if Instant::now() + after_failure < expires => {
                 tracing::warn!(%error, "could not renew the store's lease");
                 *lock(failure) = Some(error);
                 after_failure

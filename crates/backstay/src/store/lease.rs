@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::active::ActiveWork;
@@ -23,12 +24,16 @@ struct LeaseState {
     owner: Owner,
     lost: CancellationToken,
     renewal_failure: RenewalFailure,
+    expiry: Expiry,
     active: Arc<ActiveWork>,
     _announce_unused: DropGuard,
 }
 
 /// Why the latest renewal failed, if it did.
 pub(crate) type RenewalFailure = Arc<Mutex<Option<Error>>>;
+
+/// Until when no other process can have found the lease lapsed.
+pub(crate) type Expiry = Arc<Mutex<Instant>>;
 
 impl Lease {
     pub(crate) fn owner(&self) -> Owner {
@@ -42,6 +47,10 @@ impl Lease {
 
     pub(crate) fn renewal_failure(&self) -> &RenewalFailure {
         &self.0.renewal_failure
+    }
+
+    pub(crate) fn expiry(&self) -> &Expiry {
+        &self.0.expiry
     }
 
     /// What the lease's store is working on in this process.
@@ -65,11 +74,18 @@ impl CurrentLease {
     }
 
     /// `unused` is fired when the last clone of the lease is dropped.
-    pub(crate) fn begin(&self, owner: Owner, active: Arc<ActiveWork>, unused: CancellationToken) -> Lease {
+    pub(crate) fn begin(
+        &self,
+        owner: Owner,
+        expiry: Instant,
+        active: Arc<ActiveWork>,
+        unused: CancellationToken,
+    ) -> Lease {
         let lease = Lease(Arc::new(LeaseState {
             owner,
             lost: CancellationToken::new(),
             renewal_failure: Arc::default(),
+            expiry: Arc::new(Mutex::new(expiry)),
             active,
             _announce_unused: unused.drop_guard(),
         }));

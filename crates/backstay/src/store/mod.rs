@@ -39,7 +39,7 @@ pub use handle::{Store, StoreBuilder};
 #[cfg(feature = "web")]
 pub(crate) use hints::Subscription;
 pub(crate) use hints::{POLL, Topic};
-pub(crate) use lease::{Lease, Owner, RenewalFailure};
+pub(crate) use lease::{Expiry, Lease, Owner, RenewalFailure};
 #[cfg(feature = "web")]
 pub(crate) use live::{Draft, LiveDraft};
 pub(crate) use rows::{Commit, JournalText, NewRun, RunKey, RunRow};

@@ -62,6 +62,9 @@ impl Invocation {
         if site.token.is_cancelled() {
             return Err(ToolError::definite(Error::cancelled()));
         }
+        if site.deadline.remaining().is_zero() {
+            return Err(ToolError::definite(Error::timed_out(site.deadline.bound(), "the tool did not start")));
+        }
         let given = context.clone();
         let call = panic_hook::redacting(&site.redactor, async move { handler(arguments, given).await });
         let mut call = Box::pin(AssertUnwindSafe(call).catch_unwind());

@@ -163,7 +163,7 @@ async fn drive(case: &Case) -> (RunLog, Vec<Action>) {
             Action::CallModel => executor.call_model(&log).await,
             Action::StartTool(call) => match executor.start_tool(&log, call, &stop_tools) {
                 Ok(tool) => {
-                    running.push(tool);
+                    running.push(tool(tokio::time::Instant::now()));
                     executor.record(Entry::ToolStarted(call))
                 }
                 Err(refusal) => *refusal,

@@ -1,11 +1,13 @@
-//! What an owner's lock file proves.
+//! Who owns a run, when its process is dead or frozen.
 
 use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
 
-use backstay::Store;
 use backstay::store::StoredStatus;
+use backstay::{Decision, ErrorCode, Store};
 
-use crate::shop::{Shop, status, until};
+use crate::shop::{Shop, status, suspended, until};
 
 async fn start_refund(shop: &Shop, store: &Store) {
     let started = shop.refunds().len();
@@ -56,4 +58,26 @@ async fn a_death_still_shows_after_the_write_that_found_it_was_undone() {
     database.execute_batch("DROP TRIGGER fault").unwrap();
     other.cancel("r").await.unwrap();
     assert_eq!((status(&other, "r").await, dead_file.exists()), (StoredStatus::Cancelled, false));
+}
+
+#[tokio::test]
+async fn a_process_that_froze_after_committing_a_tools_start_does_not_start_it_after_a_takeover() {
+    let shop = Arc::new(Shop::new());
+    let store = shop.builder().lease(Duration::from_secs(2)).open(shop.path()).await.unwrap();
+    let neighbour = Arc::clone(&shop);
+    let take_over = async move || {
+        let store = neighbour.open().await;
+        let agent = neighbour.agent(&store, neighbour.refund()).build().unwrap();
+        let waiting = suspended(agent.resume("r").outcome().await);
+        store.decide("r", &waiting.pending()[0].id, Decision::Rerun, "ada").await.unwrap();
+        agent.resume("r").await.unwrap();
+    };
+    // The hook comes between the commit and the start, and blocks this runtime's only thread as a freeze would.
+    let freeze = move |_: &str, _: &_| {
+        let runtime = || tokio::runtime::Runtime::new().unwrap();
+        std::thread::scope(|scope| drop(scope.spawn(|| runtime().block_on(take_over()))));
+    };
+    let agent = shop.agent(&store, shop.refund()).on_tool_start(freeze).build().unwrap();
+    assert_eq!(agent.start("go").id("r").outcome().await.unwrap_err().code, ErrorCode::Storage);
+    assert_eq!((status(&store, "r").await, shop.refunds().len()), (StoredStatus::Succeeded, 1));
 }

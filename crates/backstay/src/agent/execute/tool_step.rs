@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use serde_json::Value;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -23,13 +25,14 @@ pub(super) struct PreparedCall<'a> {
 
 impl Executor {
     /// Prepares [`Action::StartTool`](crate::run::Action::StartTool). If the call cannot run, gives its result at once.
-    /// Otherwise commit `ToolStarted`, then poll the future, which starts the tool's time. `stop` cancels it.
+    /// Otherwise commit `ToolStarted`, then call the function with the moment from which the tool's time counts.
+    /// `stop` cancels the tool.
     pub fn start_tool(
         &self,
         log: &RunLog,
         position: usize,
         stop: &CancellationToken,
-    ) -> Result<impl Future<Output = Record> + Send + use<>, Box<Record>> {
+    ) -> Result<impl FnOnce(Instant) -> BoxFuture<'static, Record> + Send + use<>, Box<Record>> {
         let mut draft = self.result_draft(log, position);
         let PreparedCall { open, tool, arguments } = match self.prepare(log, position) {
             Ok(prepared) => prepared,
@@ -52,7 +55,7 @@ impl Executor {
         let call = Invocation::of(tool);
         let token = stop.child_token();
         let this = self.clone();
-        let running = async move {
+        let run = move |began| async move {
             // A meter with no budget of its own tells what this call's sub-agent spent.
             let meter = Meter::new(Budget::default(), Spend::default(), Some(this.0.meter.clone()));
             let context = ToolContext::new(CallSite {
@@ -60,7 +63,7 @@ impl Executor {
                 key,
                 caller: this.0.caller.clone(),
                 context: Arc::clone(&this.0.context),
-                deadline: this.0.deadline.earlier(Deadline::after(bound)),
+                deadline: this.0.deadline.earlier(Deadline::starting_at(began, bound)),
                 token,
                 meter,
                 redactor: this.redactor(),
@@ -85,7 +88,7 @@ impl Executor {
             }
             record
         };
-        Ok(running.instrument(span))
+        Ok(move |began| run(began).instrument(span).boxed())
     }
 
     /// The tool and its whole arguments: the model's, validated, with upstream results and private data filled in.
