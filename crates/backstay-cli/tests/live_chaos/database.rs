@@ -1,9 +1,7 @@
 //! The PostgreSQL server that the script started, and the faults between it and the hosts.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
-use backstay::reqwest::Url;
 use fastrand::Rng;
 use tokio::process::Command;
 use tokio::sync::Mutex;
@@ -15,7 +13,7 @@ use crate::proxy::Link;
 use crate::tally::Tally;
 
 pub struct Database {
-    url: Url,
+    pub url: String,
     /// A shell command that stops the server with no clean-up, and starts it again.
     crash_command: String,
     /// The latest crash. It runs in a task, so that the end of the faults cannot leave the server down.
@@ -26,21 +24,7 @@ impl Database {
     pub fn from_env() -> Self {
         let [url, crash_command] =
             ["CHAOS_POSTGRES_URL", "CHAOS_POSTGRES_CRASH"].map(|name| std::env::var(name).unwrap());
-        Self { url: url.parse().unwrap(), crash_command, crash: Mutex::default() }
-    }
-
-    pub fn url(&self) -> &str {
-        self.url.as_str()
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.url.socket_addrs(|| None).unwrap()[0]
-    }
-
-    pub fn url_through(&self, proxy: SocketAddr) -> String {
-        let mut url = self.url.clone();
-        url.set_port(Some(proxy.port())).unwrap();
-        url.into()
+        Self { url, crash_command, crash: Mutex::default() }
     }
 
     /// Causes each kind of fault in turn, for ever.

@@ -7,7 +7,6 @@ use fastrand::Rng;
 use rustix::process::Signal;
 use tokio::time::sleep;
 
-use crate::database::Database;
 use crate::proxy::{Link, Proxy};
 use crate::serve::Serve;
 use crate::support::{Project, eventually};
@@ -18,16 +17,14 @@ pub const TOKEN_FILE: &str = "token";
 pub struct Host<'a> {
     project: &'a Project,
     pub proxy: Proxy,
-    store_url: String,
     clock_offset: i32,
     /// Where its latest process listens, or listened.
     api: Mutex<Option<String>>,
 }
 
 impl<'a> Host<'a> {
-    pub async fn new(project: &'a Project, database: &Database, clock_offset: i32) -> Self {
-        let proxy = Proxy::to(database.address()).await;
-        Self { project, store_url: database.url_through(proxy.address), proxy, clock_offset, api: Mutex::default() }
+    pub async fn new(project: &'a Project, database_url: &str, clock_offset: i32) -> Self {
+        Self { project, proxy: Proxy::to(database_url).await, clock_offset, api: Mutex::default() }
     }
 
     pub fn api(&self) -> Option<String> {
@@ -90,7 +87,7 @@ impl<'a> Host<'a> {
         let clock = format!("{:+}", self.clock_offset);
         let library = std::env::var("CHAOS_FAKETIME_LIBRARY").unwrap();
         let variables = [("LD_PRELOAD", &*library), ("FAKETIME", &clock), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
-        let flags = ["--store", &self.store_url, "--token-file", TOKEN_FILE, "--lease", "2s"];
+        let flags = ["--store", &self.proxy.url, "--token-file", TOKEN_FILE, "--lease", "2s"];
         Serve::spawn_with(self.project, &flags, &variables)
     }
 }

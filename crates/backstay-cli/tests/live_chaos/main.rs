@@ -11,6 +11,7 @@ mod customers;
 mod database;
 mod host;
 mod operator;
+#[path = "../../../backstay/tests/live_postgres/proxy.rs"]
 mod proxy;
 #[allow(dead_code)]
 #[path = "../durable/serve.rs"]
@@ -53,8 +54,8 @@ async fn no_fault_repeats_an_effect_or_loses_a_run_or_a_slot() {
     let tally = Tally::default();
     let database = Database::from_env();
     let shop = Shop::with_charge_timeout(CHARGE_TIMEOUT).await;
-    let store = Store::open(database.url()).await.unwrap();
-    let hosts = join_all(CLOCK_OFFSETS.map(|offset| Host::new(&shop.project, &database, offset))).await;
+    let store = Store::open(&database.url).await.unwrap();
+    let hosts = join_all(CLOCK_OFFSETS.map(|offset| Host::new(&shop.project, &database.url, offset))).await;
     let customers = Customers::new(&shop.project);
     let mut operator = Operator::new(&shop, &store, CHARGE_TIMEOUT + Duration::from_millis(1500));
 

@@ -9,9 +9,12 @@ mod contention;
 mod job_suite;
 #[path = "../schedule/on_store.rs"]
 mod jobs_on_store;
+mod network;
+mod proxy;
 #[path = "../runs/suite/mod.rs"]
 mod run_suite;
 #[path = "../runs/on_store.rs"]
 mod runs_on_store;
 mod servers;
 mod suites;
+mod tls;
