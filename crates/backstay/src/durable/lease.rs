@@ -88,7 +88,7 @@ async fn heartbeat(store: &WeakStore, owner: Owner, length: Duration, expiry: &E
         sleep(pause).await;
         let Some(store) = store.upgrade().filter(|store| !store.0.lease.end_if_idle(owner)) else { return };
         let asked = Instant::now();
-        let renewal = store.write(move |tx| tx.renew_owner(owner));
+        let renewal = store.renew_owner(owner);
         drop(store);
         let expires = *lock(expiry);
         pause = match timeout_at(expires, renewal).await {

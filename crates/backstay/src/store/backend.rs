@@ -41,6 +41,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The transaction starts with this call, and goes on even if the future is dropped.
     fn write(&self, write: Write) -> BoxFuture<'static, Result<()>>;
 
+    /// As `write`, but ahead of the writes that are waiting, where those could take longer than a lease.
+    fn write_first(&self, write: Write) -> BoxFuture<'static, Result<()>> {
+        self.write(write)
+    }
+
     /// Runs `read` on a snapshot of what is committed.
     fn read(&self, read: Read) -> BoxFuture<'_, Result<()>>;
 

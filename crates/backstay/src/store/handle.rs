@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::active::ActiveWork;
 use super::backend::{Append, Appended, Backend, Reads, Tx};
 use super::hints::{Hints, Subscription, Topic};
-use super::lease::CurrentLease;
+use super::lease::{CurrentLease, Owner};
 use crate::error::{Error, ErrorCode, Result};
 use crate::policy::Clock;
 use crate::secret::SecretRegistry;
@@ -122,6 +122,13 @@ impl Store {
         let (sender, value) = oneshot::channel();
         let committed = self.0.backend.write(Box::new(move |tx| rule(tx).map(|value| drop(sender.send(value)))));
         receive(committed, value)
+    }
+
+    /// Returns false if the owner's row is gone. Like a [`write`](Self::write), it starts with this call.
+    pub(crate) fn renew_owner(&self, owner: Owner) -> impl Future<Output = Result<bool>> + Send + use<> {
+        let (sender, is_renewed) = oneshot::channel();
+        let renew = move |tx: &dyn Tx| tx.renew_owner(owner).map(|is_renewed| _ = sender.send(is_renewed));
+        receive(self.0.backend.write_first(Box::new(renew)), is_renewed)
     }
 
     /// Runs `query` on a snapshot of what is committed.

@@ -157,3 +157,18 @@ async fn a_fire_whose_claim_or_outcome_was_committed_unheard_runs_and_is_announc
     };
     tokio::join!(slow_commit_in("open_fires"), slow_commit_in("past_fires"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_backlog_of_writes_does_not_cost_the_lease() {
+    let (url, admin) = database().await;
+    let store = Store::builder().lease(Duration::from_secs(9)).open(url).await.unwrap();
+    let slow_writes = "
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END $$;
+        CREATE TRIGGER slow AFTER INSERT ON backstay.runs FOR EACH ROW EXECUTE FUNCTION slow()";
+    admin.batch_execute(slow_writes).await.unwrap();
+    let model = ScriptedModel::from_fn(|_| Reply::text("ok"));
+    let agent = model.client().agent("model").name("clerk").store(store).build().unwrap();
+    // On four connections these claims take longer than the lease, and than the busy_timeout.
+    futures_util::future::try_join_all((0..220).map(|_| agent.prompt("Go."))).await.unwrap();
+}

@@ -13,7 +13,7 @@ use super::append::{self, QueuedAppend};
 use super::connect::Server;
 use super::fault::{storage, transient};
 use super::format;
-use super::pool::Pool;
+use super::pool::{Place, Pool};
 use super::worker::{Context, Worker};
 use crate::error::Result;
 use crate::store::backend::{Append, Appended, Backend, Read, Write};
@@ -63,7 +63,8 @@ impl StoreBuilder {
             appends: Pool::new(&context, 1, MOST_APPENDS_IN_A_COMMIT, append::serve),
             closed,
         };
-        let prepared = backend.submit(&backend.writes, |worker, queued_at| worker.write(queued_at, format::prepare));
+        let prepared =
+            backend.submit(&backend.writes, Place::Last, |worker, queued_at| worker.write(queued_at, format::prepare));
         if let Err(mut error) = prepared.await {
             error.message = format!("cannot open the store at {}: {}", context.server, error.message);
             return Err(error);
@@ -76,10 +77,11 @@ impl Postgres {
     fn submit(
         &self,
         pool: &Arc<Pool<Job>>,
+        place: Place,
         work: impl FnOnce(&mut Worker, Instant) -> Result<()> + Send + 'static,
     ) -> BoxFuture<'static, Result<()>> {
         let (reply, answer) = oneshot::channel();
-        pool.push(Box::new(move |worker, queued_at| drop(reply.send(work(worker, queued_at)))));
+        pool.push(Box::new(move |worker, queued_at| drop(reply.send(work(worker, queued_at)))), place);
         receive(answer, self.settings.has_custom_clock).boxed()
     }
 }
@@ -95,11 +97,15 @@ async fn receive<T: Send + 'static>(answer: oneshot::Receiver<Result<T>>, holds_
 
 impl Backend for Postgres {
     fn write(&self, write: Write) -> BoxFuture<'static, Result<()>> {
-        self.submit(&self.writes, |worker, queued_at| worker.write(queued_at, |session| write(session)))
+        self.submit(&self.writes, Place::Last, |worker, queued_at| worker.write(queued_at, |session| write(session)))
+    }
+
+    fn write_first(&self, write: Write) -> BoxFuture<'static, Result<()>> {
+        self.submit(&self.writes, Place::First, |worker, queued_at| worker.write(queued_at, |session| write(session)))
     }
 
     fn read(&self, read: Read) -> BoxFuture<'_, Result<()>> {
-        self.submit(&self.reads, |worker, queued_at| worker.read(queued_at, |session| read(session)))
+        self.submit(&self.reads, Place::Last, |worker, queued_at| worker.read(queued_at, |session| read(session)))
     }
 
     fn append(&self, append: Arc<Append>) -> BoxFuture<'static, Result<Appended>> {
@@ -109,7 +115,7 @@ impl Backend for Postgres {
         Box::pin(async move {
             loop {
                 let (reply, answer) = oneshot::channel();
-                pool.push(QueuedAppend { append: Arc::clone(&append), reply });
+                pool.push(QueuedAppend { append: Arc::clone(&append), reply }, Place::Last);
                 match receive(answer, has_custom_clock).await? {
                     Some(appended) => return Ok(appended),
                     None if began.elapsed() < busy_timeout => tokio::time::sleep(LOCKED_PAUSE).await,

@@ -11,6 +11,13 @@ use crate::store::sync::lock;
 /// Does a group of jobs, the first of which was queued at that instant.
 pub(super) type Serve<J> = fn(&mut Worker, Instant, Vec<J>);
 
+/// Where in the queue a job goes.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    First,
+    Last,
+}
+
 pub(super) struct Pool<J> {
     context: Arc<Context>,
     most_threads: usize,
@@ -48,7 +55,7 @@ impl<J: Send + 'static> Pool<J> {
     }
 
     /// If no thread can be started, the job is dropped, and its closed channel tells the caller.
-    pub(super) fn push(self: &Arc<Self>, job: J) {
+    pub(super) fn push(self: &Arc<Self>, job: J, place: Place) {
         let mut state = lock(&self.state);
         if state.queue.len() >= state.idle_threads && state.threads.len() < self.most_threads {
             let pool = Arc::clone(self);
@@ -58,7 +65,10 @@ impl<J: Send + 'static> Pool<J> {
                 Err(_) => {}
             }
         }
-        state.queue.push_back((Instant::now(), job));
+        match place {
+            Place::First => state.queue.push_front((Instant::now(), job)),
+            Place::Last => state.queue.push_back((Instant::now(), job)),
+        }
         self.has_work.notify_one();
     }
 
