@@ -172,3 +172,16 @@ async fn a_backlog_of_writes_does_not_cost_the_lease() {
     // On four connections these claims take longer than the lease, and than the busy_timeout.
     futures_util::future::try_join_all((0..220).map(|_| agent.prompt("Go."))).await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn the_writes_behind_a_locked_table_give_up_together() {
+    let (url, admin) = database().await;
+    let store = Store::builder().busy_timeout(Duration::from_secs(2)).open(url).await.unwrap();
+    admin.batch_execute("BEGIN; LOCK TABLE backstay.jobs").await.unwrap();
+    let errors = futures_util::future::join_all((0..40).map(|_| store.pause_job("job"))).await;
+    let errors: Vec<_> = errors.into_iter().map(Result::unwrap_err).collect();
+    assert!(errors.iter().all(|error| error.code == ErrorCode::Storage && error.retryable), "{errors:?}");
+    let ran_into_the_lock = errors.iter().filter(|error| error.message.contains("57014")).count();
+    assert!(ran_into_the_lock <= 8, "{errors:?}");
+}

@@ -49,6 +49,7 @@ fn send(worker: &mut Worker, queued_at: Instant, group: &[QueuedAppend]) -> Resu
     let sql = "SELECT verdict FROM backstay.append($1, $2, $3) AS verdict";
     let rows =
         worker.patiently(queued_at, |connection| connection.query(sql, params![commits, records, lock_timeout]))?;
+    worker.note_progress();
     if rows.len() != group.len() {
         return Err(storage("the store did not answer every append"));
     }

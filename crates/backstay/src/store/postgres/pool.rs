@@ -26,7 +26,7 @@ pub(super) struct Pool<J> {
     serve: Serve<J>,
     state: Mutex<State<J>>,
     has_work: Condvar,
-    last_answer: Arc<Mutex<Instant>>,
+    last_progress: Arc<Mutex<Instant>>,
 }
 
 struct State<J> {
@@ -50,7 +50,7 @@ impl<J: Send + 'static> Pool<J> {
                 is_closing: false,
             }),
             has_work: Condvar::new(),
-            last_answer: Arc::new(Mutex::new(Instant::now())),
+            last_progress: Arc::new(Mutex::new(Instant::now())),
         })
     }
 
@@ -81,7 +81,7 @@ impl<J: Send + 'static> Pool<J> {
     }
 
     fn work(&self) {
-        let mut worker = Worker::new(Arc::clone(&self.context), Arc::clone(&self.last_answer));
+        let mut worker = Worker::new(Arc::clone(&self.context), Arc::clone(&self.last_progress));
         while let Some((queued_at, group)) = self.next_group() {
             (self.serve)(&mut worker, queued_at, group);
         }

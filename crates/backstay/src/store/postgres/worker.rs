@@ -32,8 +32,8 @@ pub(super) struct Context {
 
 pub(super) struct Worker {
     pub(super) context: Arc<Context>,
-    /// When a thread of this worker's pool last got an answer.
-    last_answer: Arc<Mutex<Instant>>,
+    /// When a thread of this worker's pool last got through a job.
+    last_progress: Arc<Mutex<Instant>>,
     connection: Option<Connection>,
     /// Names this worker's row in the table `commits`, and its advisory lock.
     id: i64,
@@ -42,8 +42,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(context: Arc<Context>, last_answer: Arc<Mutex<Instant>>) -> Self {
-        Self { context, last_answer, connection: None, id: unique_id(), serial: 0 }
+    pub(super) fn new(context: Arc<Context>, last_progress: Arc<Mutex<Instant>>) -> Self {
+        Self { context, last_progress, connection: None, id: unique_id(), serial: 0 }
     }
 
     /// Runs `query` on a snapshot.
@@ -73,7 +73,7 @@ impl Worker {
     /// `busy_timeout`. Time in the queue behind work that is being answered does not count.
     pub(super) fn patiently<T>(&mut self, queued_at: Instant, step: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         let patience = self.context.settings.busy_timeout;
-        let give_up_at = queued_at.max(*lock(&self.last_answer)) + patience;
+        let give_up_at = queued_at.max(*lock(&self.last_progress)) + patience;
         let mut last_error = transient(format!("PostgreSQL did not answer within the busy_timeout of {patience:?}"));
         while let Some(time_left) = give_up_at.checked_duration_since(Instant::now()) {
             let was_connected = self.connection.is_some();
@@ -84,7 +84,6 @@ impl Worker {
             match connection.and_then(|connection| Ok((step(&connection)?, connection))) {
                 Ok((value, connection)) => {
                     self.connection = Some(connection);
-                    *lock(&self.last_answer) = Instant::now();
                     return Ok(value);
                 }
                 // An idle connection may have been closed in any way, so its failure says nothing about the server.
@@ -97,6 +96,12 @@ impl Worker {
             }
         }
         Err(last_error)
+    }
+
+    /// Renews the patience of the jobs in the queue. A job that only ran into a time-out does not, so a queue behind a
+    /// locked table fails as a whole, and not one `busy_timeout` after another.
+    pub(super) fn note_progress(&self) {
+        *lock(&self.last_progress) = Instant::now();
     }
 
     /// Bounds the transaction's statements, and how long a frozen process keeps its locks. That is well within a lease,
@@ -129,8 +134,11 @@ impl Worker {
         match &result {
             // The connection may be dead, and closing it ends the transaction without another wait.
             Err(error) if error.retryable => self.connection = None,
-            Err(_) => self.roll_back(),
-            Ok(()) => {}
+            Err(_) => {
+                self.note_progress();
+                self.roll_back();
+            }
+            Ok(()) => self.note_progress(),
         }
         result
     }
