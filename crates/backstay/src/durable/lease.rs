@@ -71,7 +71,7 @@ impl Store {
                 return Ok(now);
             }
             let owner = lease.owner();
-            if !self.write(move |tx| tx.renew_owner(owner)).await? {
+            if !self.renew_owner(owner).await? {
                 return Err(lease.mark_lost());
             }
             *lock(lease.expiry()) = now + self.0.settings.lease;
