@@ -22,5 +22,6 @@ pages! {
     batches: "docs/batches.md",
     schedules: "docs/schedules.md",
     durable_runs: "docs/durable-runs.md",
+    postgresql: "docs/postgresql.md",
     web: "docs/web.md",
 }

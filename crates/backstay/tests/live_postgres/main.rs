@@ -1,8 +1,14 @@
 //! Tests against real PostgreSQL servers. `scripts/live/postgres.sh` starts those, and runs the tests.
-#![cfg(all(feature = "postgres", feature = "schedule", feature = "testing"))]
+#![cfg(all(feature = "postgres", feature = "testing", feature = "web"))]
 #![allow(missing_docs, clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+#[path = "../web/app.rs"]
+#[allow(dead_code)]
+mod app;
 mod backend;
+#[path = "../web/browser.rs"]
+#[allow(dead_code)]
+mod browser;
 #[path = "../runs/contention/mod.rs"]
 mod contention;
 #[path = "../schedule/suite/mod.rs"]
@@ -18,3 +24,4 @@ mod runs_on_store;
 mod servers;
 mod suites;
 mod tls;
+mod web;
