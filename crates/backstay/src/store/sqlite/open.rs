@@ -46,7 +46,9 @@ fn open_file(path: &Path, settings: &StoreBuilder) -> Result<(PathBuf, Connectio
         Ok((fs::canonicalize(path)?, fs::metadata(path)?))
     })?;
     if file::is_retired(&path) {
-        return Err(storage("it was imported into another store, where its work goes on; use that store"));
+        return Err(storage(
+            "it was imported into another store, where its work goes on; if that was cut off, import it again",
+        ));
     }
     // SQLite would take a file of one byte for an empty one, and overwrite it.
     if !metadata.is_file() || metadata.len() == 1 {
