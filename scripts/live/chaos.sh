@@ -9,6 +9,7 @@ folder=$(mktemp -d)
 # As root, the server runs as another user.
 chmod a+x "$folder"
 
+# shellcheck disable=SC2329 # called by on_exit
 stop_server() {
   touch "$folder/done"
   kill -QUIT "$(head -1 "$folder/server/data/postmaster.pid")" || true

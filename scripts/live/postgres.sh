@@ -10,6 +10,7 @@ folder=$(mktemp -d)
 # As root, the servers run as another user.
 chmod a+x "$folder"
 
+# shellcheck disable=SC2329 # called by on_exit
 stop_servers() {
   local pid
   # PostgreSQL takes SIGTERM as a request to wait for its clients.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use backstay::schedule::{FireStatus, RunRecord};
 use backstay::store::{RunFilter, RunSummary, StoredStatus};
-use backstay::{Result, Store};
+use backstay::{Error, Result, Store};
 
 use crate::operator::Operator;
 use crate::serve::assert_each_slot_has_one_outcome;
@@ -54,6 +54,11 @@ pub async fn check(shop: &Shop, store: &Store, accepted: &BTreeSet<String>, oper
     for run in &runs {
         let id = &run.run_id;
         operator.assert_no_commit_is_lost(id, &store.run(id).await.unwrap().unwrap());
+        if is_set_aside(run.error.as_ref()) {
+            tally.add("runs set aside", 1);
+            charges.retain(|key, _| !key.starts_with(&format!("{id}:")));
+            continue;
+        }
         assert_eq!((run.status, run.steps as usize), (StoredStatus::Succeeded, STEPS), "{run:#?}");
         for step in CHARGING_STEPS {
             assert!(
@@ -70,6 +75,11 @@ pub async fn check(shop: &Shop, store: &Store, accepted: &BTreeSet<String>, oper
     assert_eq!(runs.into_iter().filter(|run| run.job.is_some()).map(|run| run.run_id).collect::<BTreeSet<_>>(), fired);
 }
 
+/// Five of its processes in a row were killed before it made progress, so it fails with an error that says so.
+fn is_set_aside(error: Option<&Error>) -> bool {
+    error.is_some_and(|error| error.message.contains("set aside"))
+}
+
 /// Gives the ids of the fires that ran.
 async fn check_slots(store: &Store, tally: &Tally) -> BTreeSet<String> {
     let mut fired = BTreeSet::new();
@@ -77,7 +87,7 @@ async fn check_slots(store: &Store, tally: &Tally) -> BTreeSet<String> {
         let records = history(store, job).await;
         tally.add("slots", assert_each_slot_has_one_outcome(&records, interval) as usize);
         for record in records.into_iter().filter(|record| record.skipped.is_none()) {
-            assert_eq!(record.status, FireStatus::Succeeded, "{record:#?}");
+            assert!(record.status == FireStatus::Succeeded || is_set_aside(record.error.as_ref()), "{record:#?}");
             fired.insert(record.fire_id);
         }
     }

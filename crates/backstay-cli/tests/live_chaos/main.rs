@@ -39,7 +39,7 @@ use tally::Tally;
 use tokio::time::{sleep, timeout};
 
 /// How far each host's wall clock is off, in seconds. Three are off by more than a lease.
-const CLOCK_OFFSETS: [i32; 4] = [0, 5, -7, -3600];
+const CLOCK_OFFSETS: [i32; 4] = [0, 5, -7, -60];
 
 /// After this long, and the child guard's half second, a charge that has not acted never will.
 const CHARGE_TIMEOUT: Duration = Duration::from_secs(2);

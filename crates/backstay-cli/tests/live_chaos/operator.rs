@@ -48,7 +48,11 @@ impl<'a> Operator<'a> {
     async fn look(&mut self, tally: &Tally) -> Result<()> {
         for summary in all_runs(self.store).await?.into_iter().filter(|run| !run.status.is_finished()) {
             let id = summary.run_id;
-            let run = self.store.run(&id).await?.expect("a run has gone");
+            let Some(run) = self.store.run(&id).await? else {
+                // A claim whose process died before the first record is deleted. Nobody was told of that run.
+                assert!(self.journals.get(&id).is_none_or(Vec::is_empty), "{id} has gone");
+                continue;
+            };
             self.assert_no_commit_is_lost(&id, &run);
             let records = log_of(&run).records().to_vec();
             let length = records.len();
