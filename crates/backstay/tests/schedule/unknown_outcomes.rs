@@ -9,8 +9,11 @@ use backstay::{ErrorCode, Retry, ToolError};
 
 use crate::support::{Process, Rig, Seen, at, outline, pass, records, secs};
 
+/// How many seconds an attempt takes, and its error.
+type Script = fn() -> (u64, Option<BoxError>);
+
 /// The record of a closure that a policy would retry whatever its error.
-async fn retried(idempotent: bool, script: fn() -> (u64, Option<BoxError>)) -> RunRecord {
+async fn retried(idempotent: bool, script: Script) -> RunRecord {
     let rig = Rig::new();
     let retry = Retry::builder().max_attempts(3).retry_if(|_| true).build().unwrap();
     let job = rig.scheduler.at(at(1)).retry(retry).total_execution_timeout(secs(10));
@@ -32,7 +35,7 @@ fn refused() -> io::Error {
 
 #[tokio::test(start_paused = true)]
 async fn a_closure_that_may_have_acted_is_retried_only_if_it_is_idempotent() {
-    let scripts: [fn() -> (u64, Option<BoxError>); 8] = [
+    let scripts: [Script; 8] = [
         || (1000, None),
         || panic!("halfway"),
         || (0, Some(timed_out().into())),
@@ -51,7 +54,7 @@ async fn a_closure_that_may_have_acted_is_retried_only_if_it_is_idempotent() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failure_with_no_effect_is_retried() {
-    let scripts: [fn() -> (u64, Option<BoxError>); 5] = [
+    let scripts: [Script; 5] = [
         || (0, Some(refused().into())),
         || (0, Some(anyhow::Error::from(refused()).context("charging the card").into())),
         || (0, Some(eyre::Report::from(refused()).wrap_err("charging the card").into())),
