@@ -89,7 +89,8 @@ def main() -> int:
                 break
             except CycleError as error:
                 circle: list[ModulePath] = error.args[1][::-1]
-                print(f"{source.parent.name}: " + " imports ".join(str(crate.files[m].relative_to(source)) for m in circle))
+                files = (str(crate.files[module].relative_to(source)) for module in circle)
+                print(f"{source.parent.name}: {' imports '.join(files)}")
                 circles += 1
                 # With this link cut, the search goes on to the next circle.
                 graph[circle[0]].remove(circle[1])
