@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backstay::internal::secret::without_password;
+use backstay::internal::store::is_connection_string;
 use backstay::model::Secret;
 use backstay::store::StoreBuilder;
 use backstay::{Result, Store};
@@ -58,7 +59,7 @@ pub enum Location {
 impl Location {
     pub fn of(name: PathBuf) -> Self {
         match name.to_str() {
-            Some(url) if url.contains("://") => Self::Url(url.into()),
+            Some(url) if url.contains("://") || is_connection_string(url) => Self::Url(url.into()),
             _ => Self::File(name),
         }
     }

@@ -144,6 +144,7 @@ async fn the_password_is_in_no_hint_error_or_stored_run() {
         format!("{url}_absent"),
         format!("{url}?sslmode=nonsense"),
         url.replace("postgres://", "mysql://"),
+        url.replace("postgres://", "postgres:/"),
         url.replace("127.0.0.1:", "127.0.0.1:x"),
     ] {
         let failed = on(&broken, &host, &["runs", "list", "--json"]).await;

@@ -171,6 +171,11 @@ fn write_run(target: &dyn Tx, run: RunCopy, new_keys: &HashMap<RunKey, RunKey>) 
 #[cfg(feature = "jobs")]
 fn write_job(target: &dyn Tx, JobRow { state, .. }: &JobRow) -> Result<()> {
     let jobs = target.job_writes();
+    // The target was empty when the copy began. A scheduler that adds the job from here on waits for this transaction.
+    if jobs.job_id(&state.name)?.is_some() {
+        let problem = "was added to the target during the copy: stop every backstay that uses it, and empty it";
+        return Err(Error::conflict(format!("the job `{}` {problem}", state.name)));
+    }
     jobs.insert_job(state)?;
     let lost = || Error::new(ErrorCode::Storage, format!("the job `{}` was not added", state.name));
     let id = jobs.job_id(&state.name)?.ok_or_else(lost)?;

@@ -19,7 +19,7 @@ mod lease;
 #[cfg_attr(not(feature = "web"), allow(dead_code))]
 mod live;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod open;
+pub(crate) mod open;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod rows;

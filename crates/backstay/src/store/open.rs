@@ -30,6 +30,7 @@ impl StoreBuilder {
             #[cfg(not(feature = "postgres"))]
             Some("postgres" | "postgresql") => "a store on PostgreSQL needs backstay's `postgres` feature",
             Some(_) => "a store's location is a file's path or a postgres:// URL",
+            None if is_connection_string(&text) => "a store on PostgreSQL is named by a postgres:// URL",
             #[cfg(feature = "sqlite")]
             None => return self.open_file(path).await,
             #[cfg(not(feature = "sqlite"))]
@@ -37,4 +38,13 @@ impl StoreBuilder {
         };
         Err(Error::configuration(refusal))
     }
+}
+
+/// Whether the text is libpq's `host=.. password=..`, or a URL with a slash missing. Taken for a path, it would put the
+/// store on one host's disk, and the password into the file's name.
+pub fn is_connection_string(text: &str) -> bool {
+    let text = text.trim().to_ascii_lowercase();
+    let names_setting =
+        |word: &str| word.split_once('=').is_some_and(|(key, _)| matches!(key, "host" | "dbname" | "password"));
+    text.starts_with("postgres:") || text.starts_with("postgresql:") || text.split([' ', ';']).any(names_setting)
 }

@@ -49,13 +49,26 @@ async fn an_import_copies_everything_and_retires_the_file() {
 }
 
 #[tokio::test]
-async fn an_import_that_was_cut_off_after_retiring_the_file_can_be_made_again() {
+async fn a_whole_import_is_not_made_twice_and_one_that_was_cut_off_can_be_made_again() {
     let (folder, path, target) = source_and_target().await;
     target.import(&path).await.unwrap();
-    // This is the state that a kill before the commit leaves: a retired file, and an empty target.
     let empty = Store::open(folder.path().join("empty.db")).await.unwrap();
+    assert!(empty.import(&path).await.unwrap_err().is_conflict());
+
+    // This is the state that a kill before the commit leaves: the first notice, and an empty target.
+    let first_notice = "An import of this store into another has begun. If it was cut off, run it again. \
+                        The store's last state is in the .imported file beside this one.\n";
+    std::fs::write(&path, first_notice).unwrap();
     empty.import(&path).await.unwrap();
     assert_eq!(contents(&empty).await, contents(&target).await);
+}
+
+#[tokio::test]
+async fn a_connection_string_is_not_taken_for_a_path() {
+    for location in ["host=db user=ada password=hush", "postgres:/ada:hush@db/shop", "Host=db;Password=hush"] {
+        let error = Store::open(location).await.unwrap_err();
+        assert!(error.message.contains("postgres:// URL") && !error.message.contains("hush"), "{error}");
+    }
 }
 
 #[tokio::test]

@@ -107,13 +107,16 @@ pub(super) fn keep_private(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// What stands in the place of a store that another has imported.
-pub(super) const RETIRED_NOTICE: &str = "This store was imported into another, where its work goes on. Its last state is in the .imported file beside it.\n";
+/// What stands in the place of a store from the start of its import into another.
+pub(super) const IMPORTING_NOTICE: &str = "An import of this store into another has begun. If it was cut off, run it again. The store's last state is in the .imported file beside this one.\n";
 
-pub(super) fn is_retired(path: &Path) -> bool {
+/// What stands there once the import is known to be whole.
+pub(super) const IMPORTED_NOTICE: &str = "This store was imported into another, where its work goes on. Its last state is in the .imported file beside this one.\n";
+
+pub(super) fn holds_notice(path: &Path, notice: &str) -> bool {
     // No database is this short, so this never opens one: closing it again would drop the process's locks on it.
-    fs::metadata(path).is_ok_and(|file| file.len() == RETIRED_NOTICE.len() as u64)
-        && fs::read(path).is_ok_and(|text| text == RETIRED_NOTICE.as_bytes())
+    fs::metadata(path).is_ok_and(|file| file.len() == notice.len() as u64)
+        && fs::read(path).is_ok_and(|text| text == notice.as_bytes())
 }
 
 /// Whether both paths lead to one file. Only Unix can tell.

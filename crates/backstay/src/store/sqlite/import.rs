@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::fault::{busy, storage, unblock};
-use super::file::{self, RETIRED_NOTICE};
+use super::file::{self, IMPORTED_NOTICE, IMPORTING_NOTICE};
 use super::sql::attempt;
 use crate::error::{Error, Result};
 use crate::store::copy::{CopyError, Imported, copy, require_empty};
@@ -26,7 +26,11 @@ impl Store {
         let path = path.as_ref();
         let path =
             fs::canonicalize(path).map_err(|error| storage(format!("cannot open {}: {error}", path.display())))?;
-        let is_second_try = file::is_retired(&path);
+        if file::holds_notice(&path, IMPORTED_NOTICE) {
+            let problem = "was imported before, and its unfinished work would be done in both stores";
+            return Err(Error::conflict(format!("{} {problem}", path.display())));
+        }
+        let is_second_try = file::holds_notice(&path, IMPORTING_NOTICE);
         if !is_second_try {
             // This checks the file, migrates it, and folds its log into it.
             Self::open(&path).await?.close().await;
@@ -41,7 +45,12 @@ impl Store {
         let copied = copy(&source, self).await;
         source.close().await;
         match copied {
-            Ok(imported) => Ok(imported),
+            Ok(imported) => {
+                if let Err(error) = unblock(move || attempt(|| Ok(put_notice(&path, IMPORTED_NOTICE)?))).await {
+                    tracing::warn!(%error, "the import is whole, but its file could not be marked so");
+                }
+                Ok(imported)
+            }
             // An earlier try may have copied the file into some other store, so only this try's own retiring is undone.
             Err(CopyError::NotCopied(error)) if is_second_try => Err(error),
             Err(CopyError::NotCopied(error)) => attempt(|| Ok(fs::rename(&retired, &path)?)).and(Err(error)),
@@ -65,7 +74,6 @@ fn retire(path: &Path) -> Result<()> {
         return Err(busy(problem));
     }
     let retired = retired_name(path);
-    let draft = file::beside(path, ".notice");
     attempt(|| {
         match fs::hard_link(path, &retired) {
             // An earlier try was interrupted just after this.
@@ -74,13 +82,19 @@ fn retire(path: &Path) -> Result<()> {
                 linked.map_err(|error| io::Error::other(format!("cannot make {}: {error}", retired.display())))?
             }
         }
-        let mut notice = fs::File::create(&draft)?;
-        notice.write_all(RETIRED_NOTICE.as_bytes())?;
-        notice.sync_all()?;
-        fs::rename(&draft, path)?;
-        // The rename must outlast a power cut, as the copy will.
-        #[cfg(unix)]
-        fs::File::open(path.parent().unwrap_or(path))?.sync_all()?;
-        Ok(())
+        Ok(put_notice(path, IMPORTING_NOTICE)?)
     })
+}
+
+/// Replaces the file at `path` in one step.
+fn put_notice(path: &Path, text: &str) -> io::Result<()> {
+    let draft = file::beside(path, ".notice");
+    let mut notice = fs::File::create(&draft)?;
+    notice.write_all(text.as_bytes())?;
+    notice.sync_all()?;
+    fs::rename(&draft, path)?;
+    // The rename must outlast a power cut, as the copy will.
+    #[cfg(unix)]
+    fs::File::open(path.parent().unwrap_or(path))?.sync_all()?;
+    Ok(())
 }

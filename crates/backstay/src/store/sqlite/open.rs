@@ -45,10 +45,11 @@ fn open_file(path: &Path, settings: &StoreBuilder) -> Result<(PathBuf, Connectio
         // An absolute path is never taken for a URI or for `:memory:`, and the log lies beside a link's target.
         Ok((fs::canonicalize(path)?, fs::metadata(path)?))
     })?;
-    if file::is_retired(&path) {
-        return Err(storage(
-            "it was imported into another store, where its work goes on; if that was cut off, import it again",
-        ));
+    if file::holds_notice(&path, file::IMPORTED_NOTICE) {
+        return Err(storage("it was imported into another store, where its work goes on"));
+    }
+    if file::holds_notice(&path, file::IMPORTING_NOTICE) {
+        return Err(storage("it is being imported into another store; if that was cut off, import it there again"));
     }
     // SQLite would take a file of one byte for an empty one, and overwrite it.
     if !metadata.is_file() || metadata.len() == 1 {
