@@ -89,7 +89,7 @@ pub struct RunSummary {
     pub title: String,
     /// When it began.
     pub created_at: Timestamp,
-    /// When it last committed anything.
+    /// When it last committed anything. While it runs, this can lag by a second.
     pub updated_at: Timestamp,
     /// Until when it waits for a person.
     pub expires_at: Option<Timestamp>,

@@ -152,6 +152,10 @@ async fn a_deleted_or_replaced_file_stops_new_work() {
         if fate == "replaced" {
             std::fs::write(&file, "").unwrap();
         }
+        if extension == "db-wal" {
+            // The write-ahead log is looked at ten times a second.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         for error in [agent.run("go").await.unwrap_err(), store.check_health().await.unwrap_err()] {
             assert!(error.code == ErrorCode::Storage && error.message.contains(fate), "{error}");
         }

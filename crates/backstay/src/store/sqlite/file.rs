@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use super::fault::storage;
 use crate::error::Result;
@@ -17,8 +18,14 @@ use crate::store::sync::lock;
 /// SQLite goes on writing to a file that has been deleted or replaced, and those writes vanish with the process.
 pub(super) struct OpenFiles {
     files: [(PathBuf, Option<FileId>); 2],
+    /// When the write-ahead log was last found in place.
+    wal_seen_at: Mutex<Option<Instant>>,
     has_logged_loss: AtomicBool,
 }
+
+/// The write-ahead log is looked at no more often than this. Once Linux has shown a file's times, the next write has to
+/// store new ones, which makes its `fsync` dearer.
+const WAL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The device and the inode.
 type FileId = (u64, u64);
@@ -30,12 +37,14 @@ impl OpenFiles {
             let id = file_id(&path).ok();
             (path, id)
         });
-        Self { files, has_logged_loss: AtomicBool::new(false) }
+        Self { files, wal_seen_at: Mutex::default(), has_logged_loss: AtomicBool::new(false) }
     }
 
     /// Fails if a path no longer leads to the file that is open.
     pub(super) fn check(&self) -> Result<()> {
-        for (path, opened) in &self.files {
+        let mut wal_seen_at = lock(&self.wal_seen_at);
+        let is_wal_due = wal_seen_at.is_none_or(|at| at.elapsed() >= WAL_CHECK_INTERVAL);
+        for (path, opened) in self.files.iter().take(if is_wal_due { 2 } else { 1 }) {
             let Some(opened) = opened else { continue };
             let fate = match file_id(path) {
                 Ok(id) if id == *opened => continue,
@@ -52,6 +61,9 @@ impl OpenFiles {
                 tracing::error!(%error, "the store takes no more work");
             }
             return Err(error);
+        }
+        if is_wal_due {
+            *wal_seen_at = Some(Instant::now());
         }
         Ok(())
     }

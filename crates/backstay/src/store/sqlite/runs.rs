@@ -133,11 +133,14 @@ fn insert_records(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result
     Ok(session.execute_cached(sql, (run, integer(commit.first), records))? == 1)
 }
 
+/// A commit that would only move `updated_at` by less than a second leaves the row alone, which saves a page's write.
 /// Setting a column rewrites its indexes even if its value stays, so the indexed ones are set only at a release.
 fn update_row(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<()> {
     session.execute_cached(
-        "UPDATE runs SET updated_at = ?, steps = ?, usage = ?, spent_tokens = ?, spent_usd = ?, title = coalesce(?, title), \
-         unknown_outcomes = ?, crashes = iif(?, 0, crashes) WHERE key = ?",
+        "UPDATE runs SET updated_at = ?1, steps = ?2, usage = ?3, spent_tokens = ?4, spent_usd = ?5, \
+         title = coalesce(?6, title), unknown_outcomes = ?7, crashes = iif(?8, 0, crashes) \
+         WHERE key = ?9 AND (?10 OR ?6 NOT NULL OR steps != ?2 OR usage != ?3 OR spent_tokens != ?4 \
+             OR unknown_outcomes != ?7 OR crashes > 0 OR abs(?1 - updated_at) >= 1000000)",
         (
             Micros(session.began_at),
             commit.steps,
@@ -148,6 +151,7 @@ fn update_row(session: &Session<'_>, run: RunKey, commit: &Commit) -> Result<()>
             Json(&commit.unknown_outcomes),
             commit.is_progress,
             run,
+            commit.release.is_some(),
         ),
     )?;
     if let Some(released) = &commit.release {
