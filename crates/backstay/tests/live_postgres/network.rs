@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use backstay::model::Role;
+use backstay::store::StoredStatus;
 use backstay::testing::{Reply, ScriptedModel};
 use backstay::{Agent, ErrorCode, Store, tool};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::proxy::Proxy;
+use crate::proxy::{Link, Proxy, address_in};
 use crate::servers::{fresh_database, server};
 
 /// An agent on a store behind a proxy. Its prompt is the number of payments to make, one in each step.
@@ -95,4 +97,42 @@ async fn whichever_answer_is_lost_each_payment_is_made_and_recorded_once() {
             assert!(!is_first_try || timeline_length(&id).await == timeline_length("whole").await, "{server}, {id}");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_host_that_stops_reading_a_large_result_loses_its_locks() {
+    for server_name in ["NEWEST", "PGBOUNCER"] {
+        let url = fresh_database(&server(server_name), "stall").await;
+        let store = Store::open(&url).await.unwrap();
+        let model = ScriptedModel::new([Reply::tool_call("pay", json!({}))]);
+        let pay = tool("pay").requires_approval().execute(|(): ()| async {});
+        let agent = model.client().agent("m").name("payer").store(store.clone()).tool(pay).build().unwrap();
+        // More than the sockets on the way can hold.
+        agent.start("x".repeat(24 << 20)).id("r").outcome().await.unwrap();
+
+        let proxy = Proxy::to(&url).await;
+        let stalled = Store::open(&proxy.url).await.unwrap();
+        // A cancellation locks the run, and then reads its journal.
+        tokio::select! {
+            biased;
+            () = proxy.stall_in_a_long_answer() => {}
+            cancelled = stalled.cancel("r") => panic!("it did not stall: {cancelled:?}"),
+        }
+        let cancel = async { while store.cancel("r").await.is_err() {} };
+        tokio::time::timeout(Duration::from_secs(120), cancel).await.expect("the run stays locked");
+        assert_eq!(store.run_summary("r").await.unwrap().unwrap().status, StoredStatus::Cancelled);
+        proxy.set(Link::Cut);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_silent_host_is_passed_over_for_the_next_in_the_url() {
+    let url = fresh_database(&server("NEWEST"), "hosts").await;
+    let silent = Proxy::to(&url).await;
+    silent.set(Link::Stalled);
+    let both = url.replace('@', &format!("@{},", address_in(&silent.url)));
+    let store = Store::open(both).await.unwrap();
+    assert!(store.run_summary("r").await.unwrap().is_none());
 }

@@ -37,6 +37,7 @@ struct State {
     round_trips: AtomicUsize,
     /// The number of the round trip whose answer is lost. They count from 1.
     to_lose: AtomicUsize,
+    stalls_in_a_long_answer: AtomicBool,
 }
 
 /// The address in a database's URL.
@@ -73,6 +74,12 @@ impl Proxy {
     /// How often the server has answered after a request, on any connection.
     pub fn round_trips(&self) -> usize {
         self.state.round_trips.load(SeqCst)
+    }
+
+    /// Has the link stall when the server is in the middle of a long answer, and resolves then.
+    pub async fn stall_in_a_long_answer(&self) {
+        self.state.stalls_in_a_long_answer.store(true, SeqCst);
+        drop(self.state.link.subscribe().wait_for(|link| *link == Link::Stalled).await);
     }
 
     /// Lets this many more answers pass, and closes the connection in place of the next.
@@ -116,6 +123,9 @@ impl State {
         let mut buffer = vec![0; 64 * 1024];
         loop {
             let length = from.read(&mut buffer).await.unwrap_or(0);
+            if length > buffer.len() / 2 && self.stalls_in_a_long_answer.load(SeqCst) {
+                self.link.send_replace(Link::Stalled);
+            }
             drop(link.wait_for(|link| open.contains(link)).await);
             if length == 0 || !goes_on() || to.write_all(&buffer[..length]).await.is_err() {
                 return;

@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -11,7 +12,7 @@ use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::tls;
+use super::{fault, tls};
 use crate::error::{Error, Result};
 
 /// A connection that is silent for this long is probed, which also keeps it in the tables of a NAT on the way.
@@ -19,7 +20,10 @@ const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
 /// Where a store's database is, and how to log in. It has no `Debug` form, and its `Display` form has no password.
 pub(super) struct Server {
-    config: Config,
+    /// One for each host. The driver would try them all under one time-out, which a silent host uses up.
+    hosts: Vec<Config>,
+    /// The host to try first: the last that took a connection.
+    preferred: AtomicUsize,
     tls: MakeRustlsConnect,
 }
 
@@ -48,51 +52,85 @@ impl Server {
                 _ => for_driver.push(parameter),
             }
         }
-        let parsed = format!("{without_query}?{}", for_driver.join("&")).parse::<Config>();
-        let mut config =
-            parsed.map_err(|error| invalid(&error.source().map(ToString::to_string).unwrap_or_default()))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(invalid("it names no host; its form is postgres://USER@HOST:PORT/DATABASE"));
+        let mut hosts = Vec::new();
+        for url in one_for_each_host(without_query) {
+            let parsed = format!("{url}?{}", for_driver.join("&")).parse::<Config>();
+            let config =
+                parsed.map_err(|error| invalid(&error.source().map(ToString::to_string).unwrap_or_default()))?;
+            if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+                return Err(invalid("it names no host; its form is postgres://USER@HOST:PORT/DATABASE"));
+            }
+            hosts.push(config);
         }
-
         let (mode, tls) = tls::settings(ssl_mode.as_deref(), root_file.as_deref())?;
-        config.ssl_mode(mode);
-        if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
-            config.password(password.as_encoded_bytes());
+        for config in &mut hosts {
+            fill_in(config.ssl_mode(mode));
         }
-        if config.get_application_name().is_none() {
-            config.application_name("backstay");
-        }
-        if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
-            config.keepalives_idle(KEEPALIVE_IDLE);
-        }
-        // Of several hosts, this passes over the replicas.
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        Ok(Self { config, tls })
+        Ok(Self { hosts, preferred: AtomicUsize::new(0), tls })
     }
 
-    /// Opens a connection. The caller bounds the wait.
-    pub(super) async fn connect(&self) -> Result<Connection, tokio_postgres::Error> {
-        let (client, socket) = self.config.connect(self.tls.clone()).await?;
-        // When the socket fails, so do the client's requests, and their callers report it.
-        let task = tokio::spawn(async { drop(socket.await) });
-        Ok(Connection { client, _socket: AbortOnDropHandle::new(task) })
+    /// Opens a connection to the first host that takes writes. Each host has an equal share of `bound`.
+    pub(super) async fn connect(&self, bound: Duration) -> Result<Connection> {
+        let count = self.hosts.len();
+        let share = bound / u32::try_from(count).unwrap_or(u32::MAX).max(1);
+        let mut failure = fault::transient("PostgreSQL has no host");
+        let mut may_pass = false;
+        let in_turn = self.hosts.iter().enumerate().cycle().skip(self.preferred.load(Ordering::Relaxed));
+        for (position, config) in in_turn.take(count) {
+            let bound = config.get_connect_timeout().map_or(share, |&timeout| timeout.min(share));
+            failure = match tokio::time::timeout(bound, config.connect(self.tls.clone())).await {
+                Ok(Ok((client, socket))) => {
+                    self.preferred.store(position, Ordering::Relaxed);
+                    // When the socket fails, so do the client's requests, and their callers report it.
+                    let task = tokio::spawn(async { drop(socket.await) });
+                    return Ok(Connection { client, _socket: AbortOnDropHandle::new(task) });
+                }
+                Ok(Err(cause)) => fault::of(&cause),
+                Err(_) => fault::transient(format!("PostgreSQL gave no answer in {bound:.1?}")),
+            };
+            may_pass |= failure.retryable;
+        }
+        failure.retryable = may_pass;
+        Err(failure)
     }
+}
+
+/// `url`, which has no query, with each of its hosts alone.
+fn one_for_each_host(url: &str) -> Vec<String> {
+    let after_login = url.split_once('@').or(url.split_once("://")).map_or(url, |(_, rest)| rest);
+    let login = url.strip_suffix(after_login).unwrap_or_default();
+    let (hosts, database) = after_login.split_once('/').unwrap_or((after_login, ""));
+    hosts.split(',').map(|host| format!("{login}{host}/{database}")).collect()
+}
+
+/// Sets what the URL has left open.
+fn fill_in(config: &mut Config) {
+    if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+        config.password(password.as_encoded_bytes());
+    }
+    if config.get_application_name().is_none() {
+        config.application_name("backstay");
+    }
+    if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
+        config.keepalives_idle(KEEPALIVE_IDLE);
+    }
+    // This passes over a standby.
+    config.target_session_attrs(TargetSessionAttrs::ReadWrite);
 }
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ports = self.config.get_ports();
-        let hosts = self.config.get_hosts().iter().enumerate().map(|(position, host)| {
-            let port = ports.get(position).or(ports.first()).unwrap_or(&5432);
-            match host {
-                Host::Tcp(name) => format!("{name}:{port}"),
+        let address = |config: &Config| {
+            let port = config.get_ports().first().unwrap_or(&5432);
+            match config.get_hosts().first() {
+                Some(Host::Tcp(name)) => format!("{name}:{port}"),
                 #[cfg(unix)]
-                Host::Unix(folder) => format!("{}:{port}", folder.display()),
+                Some(Host::Unix(folder)) => format!("{}:{port}", folder.display()),
+                None => format!(":{port}"),
             }
-        });
-        let database = self.config.get_dbname().or(self.config.get_user()).unwrap_or_default();
-        write!(f, "{}/{database}", hosts.collect::<Vec<_>>().join(","))
+        };
+        let database = self.hosts.first().and_then(|config| config.get_dbname().or(config.get_user()));
+        write!(f, "{}/{}", self.hosts.iter().map(address).collect::<Vec<_>>().join(","), database.unwrap_or_default())
     }
 }
 

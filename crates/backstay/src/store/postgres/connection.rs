@@ -26,7 +26,7 @@ impl Connection {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|cause| storage("cannot start a connection's runtime").with_source(cause))?;
         let runtime = ThreadRuntime(Some(runtime));
-        Ok(Self { client: runtime.wait(connect_bound, server.connect())?, runtime, bound })
+        Ok(Self { client: runtime.get()?.block_on(server.connect(connect_bound))?, runtime, bound })
     }
 
     pub(super) fn query(&self, sql: &str, params: &[Param<'_>]) -> Result<Vec<Row>> {
@@ -42,9 +42,12 @@ impl Connection {
 struct ThreadRuntime(Option<Runtime>);
 
 impl ThreadRuntime {
+    fn get(&self) -> Result<&Runtime> {
+        self.0.as_ref().ok_or_else(|| storage("the connection is closed"))
+    }
+
     fn wait<T>(&self, bound: Duration, work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-        let runtime = self.0.as_ref().ok_or_else(|| storage("the connection is closed"))?;
-        match runtime.block_on(async { tokio::time::timeout(bound, work).await }) {
+        match self.get()?.block_on(async { tokio::time::timeout(bound, work).await }) {
             Ok(answer) => answer.map_err(|cause| fault::of(&cause)),
             Err(_) => Err(transient(format!("PostgreSQL gave no answer in {bound:.1?}"))),
         }

@@ -108,11 +108,12 @@ impl Worker {
     /// so that the processes which wait for those locks do not lose theirs.
     fn bounds(&self) -> String {
         let StoreBuilder { busy_timeout, lease, .. } = self.context.settings;
-        let idle = (busy_timeout.min(lease) / 2).max(Duration::from_secs(1));
+        let idle = (busy_timeout.min(lease) / 2).max(Duration::from_secs(1)).as_millis();
+        // A server that is stuck sending a large result is not idle, and cannot report a statement's time-out either.
         format!(
-            "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {}",
+            "SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {idle};
+             SET LOCAL tcp_user_timeout = {idle}",
             busy_timeout.as_millis(),
-            idle.as_millis()
         )
     }
 
