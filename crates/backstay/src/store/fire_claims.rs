@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::jobs::JobId;
+use super::job_id::JobId;
 use super::sync::lock;
 
 /// How a tick came by a fire.

@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
+pub(crate) use super::job_id::JobId;
 use super::lease::Owner;
 use crate::error::Result;
 use crate::job::{FireState, JobState, RunRecord};
-
-/// Names a job's row. No id is used twice, so it tells a job from an earlier one of the same name.
-pub(crate) type JobId = i64;
 
 /// Counts the changes to the definitions and pauses of all jobs, in the order of their commits.
 pub(crate) type Revision = i64;

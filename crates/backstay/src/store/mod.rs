@@ -14,6 +14,8 @@ pub(crate) mod fire_claims;
 mod handle;
 mod hints;
 #[cfg(feature = "jobs")]
+mod job_id;
+#[cfg(feature = "jobs")]
 pub(crate) mod jobs;
 mod lease;
 #[cfg_attr(not(feature = "web"), allow(dead_code))]

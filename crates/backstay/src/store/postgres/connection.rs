@@ -18,7 +18,7 @@ pub(super) struct Connection {
     /// The thread's own, so that a write goes on whatever becomes of the caller's runtime.
     runtime: ThreadRuntime,
     /// How long the server has to answer a statement.
-    bound: Duration,
+    pub(super) bound: Duration,
 }
 
 impl Connection {

@@ -74,28 +74,47 @@ impl Worker {
     pub(super) fn patiently<T>(&mut self, queued_at: Instant, step: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         let patience = self.context.settings.busy_timeout;
         let give_up_at = queued_at.max(*lock(&self.last_progress)) + patience;
-        let mut last_error = transient(format!("PostgreSQL did not answer within the busy_timeout of {patience:?}"));
+        let answer_bound = patience + ANSWER_MARGIN;
+        let mut last_error = None;
         while let Some(time_left) = give_up_at.checked_duration_since(Instant::now()) {
             let was_connected = self.connection.is_some();
             let connection = match self.connection.take() {
                 Some(connection) => Ok(connection),
-                None => Connection::open(&self.context.server, time_left, patience + ANSWER_MARGIN),
+                None => Connection::open(&self.context.server, time_left, answer_bound),
             };
-            match connection.and_then(|connection| Ok((step(&connection)?, connection))) {
+            let attempt = connection.and_then(|mut connection| {
+                connection.bound = if was_connected { self.idle_connection_bound() } else { answer_bound };
+                let value = step(&connection)?;
+                connection.bound = answer_bound;
+                Ok((value, connection))
+            });
+            match attempt {
                 Ok((value, connection)) => {
                     self.connection = Some(connection);
                     return Ok(value);
                 }
                 // An idle connection may have been closed in any way, so its failure says nothing about the server.
-                Err(error) if was_connected => last_error = error,
+                Err(error) if was_connected => last_error = Some(error),
+                // The last attempt has had no time to meet the cause, which an earlier one has named.
+                Err(error) if error.retryable && Instant::now() >= give_up_at => {
+                    return Err(last_error.unwrap_or(error));
+                }
                 Err(error) if error.retryable => {
-                    last_error = error;
+                    last_error = Some(error);
                     std::thread::sleep(RECONNECT_PAUSE);
                 }
                 Err(error) => return Err(error),
             }
         }
-        Err(last_error)
+        let no_turn = || transient(format!("PostgreSQL did not answer within the busy_timeout of {patience:?}"));
+        Err(last_error.unwrap_or_else(no_turn))
+    }
+
+    /// How long a connection that was idle has for its first answer. A firewall may have dropped it without a word, and
+    /// a new connection must be tried while a lease can still be renewed.
+    fn idle_connection_bound(&self) -> Duration {
+        let StoreBuilder { busy_timeout, lease, .. } = self.context.settings;
+        busy_timeout.min(lease) / 4
     }
 
     /// Renews the patience of the jobs in the queue. A job that only ran into a time-out does not, so a queue behind a

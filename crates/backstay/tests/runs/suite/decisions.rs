@@ -44,8 +44,9 @@ pub async fn a_wait_for_a_person_expires(backend: Backend) {
     let stage = backend.stage(agent.approval_timeout(Duration::from_secs(1)));
     let error = eventually("it expired", || async { stage.run("go").await.err() }).await;
     assert_eq!(
-        (error.code, error.context.bound.unwrap().name, calls.count()),
-        (ErrorCode::Timeout, Bound::Approval, 0)
+        (error.code, error.context.bound.map(|bound| bound.name), calls.count()),
+        (ErrorCode::Timeout, Some(Bound::Approval), 0),
+        "{error:?}"
     );
 }
 
