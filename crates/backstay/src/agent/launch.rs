@@ -75,7 +75,9 @@ impl Run {
         self.validate()?;
         let (mut log, journal) = self.open(token).await?;
         let committed = log.records().len();
-        let expiry = log.expiry(self.agent.clock().now());
+        // A store ends an overdue wait in the claim. One that has ended since is left for the next claim, because a
+        // waiting run has no owner that could write.
+        let expiry = log.expiry(self.agent.clock().now()).filter(|_| journal.is_none());
         if expiry.is_none()
             && let Some(outcome) = self.is_at_rest(&log).then(|| log.outcome(self.run_id())).flatten()
         {
