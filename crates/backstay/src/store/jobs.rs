@@ -61,7 +61,7 @@ pub(crate) trait JobReads {
     fn history(&self, job: JobId, limit: usize) -> Result<Vec<RunRecord>>;
 
     /// The closed fires whose number is at least `first`, or is among `others`.
-    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "sqlite", feature = "web")), expect(dead_code))]
     fn past_fires(&self, job: JobId, first: u64, others: &[u64]) -> Result<Vec<FireRow>>;
 
     /// The lowest number among a job's closed fires.

@@ -100,7 +100,7 @@ pub struct RunSummary {
     /// The results that told the model of a call whose outcome is unknown.
     #[serde(default)]
     pub unknown_outcomes: Vec<ToolResult>,
-    /// Why it failed, in brief. [`StoredRun::error`] has the whole.
+    /// Why it failed, in brief. [`StoredRun::error`](crate::store::StoredRun::error) has the whole.
     pub error: Option<Error>,
 }
 
