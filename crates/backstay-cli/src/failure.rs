@@ -18,7 +18,7 @@ pub enum Failure {
 }
 
 /// What a command ends in.
-pub type Outcome<T = ()> = Result<T, Failure>;
+pub type CommandResult<T = ()> = Result<T, Failure>;
 
 /// An error in flags, files or variables.
 pub fn configuration(message: impl Into<String>) -> Error {

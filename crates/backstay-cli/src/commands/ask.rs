@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::console::{Console, text};
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::flags::{BoundFlags, ModelFlags, SamplingFlags};
 use crate::model::Clients;
 use crate::settings::{apply_bounds, apply_sampling};
@@ -37,7 +37,7 @@ pub struct Args {
     bounds: BoundFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let model = args.model.required()?;
     let client = Clients::new(console, &Variables::default()).of(&model, &[])?;
     let request = ChatRequest::builder(&model.name)
@@ -75,7 +75,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     Ok(())
 }
 
-async fn stream(client: &Client, request: ChatRequestBuilder, console: &Console) -> Outcome<ChatResponse> {
+async fn stream(client: &Client, request: ChatRequestBuilder, console: &Console) -> CommandResult<ChatResponse> {
     // A person can be told to disregard what came before. A pipe cannot.
     let request = if console.is_live() || console.wants_json() { request.allow_restarts() } else { request };
     let mut events = client.stream(request.build()?).await?;

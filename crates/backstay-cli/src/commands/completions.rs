@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::Cli;
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -14,7 +14,7 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args, console: &Console) -> Outcome {
+pub fn run(args: &Args, console: &Console) -> CommandResult {
     // Into memory first, as the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "backstay", &mut script);

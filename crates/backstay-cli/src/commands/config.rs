@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::console::{Console, text};
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::flags::ManifestFlags;
 use crate::manifest::{AgentSpec, Assembly, in_section};
 use crate::model::Model;
@@ -37,7 +37,7 @@ struct Report<'a> {
     max_retries_source: BoundSource,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let manifest = args.manifest.load()?;
     // A manifest is often checked on a machine that lacks its secrets and programs, so by default those fail nothing.
     let variables = if args.strict { Variables::default() } else { Variables::for_checking() };

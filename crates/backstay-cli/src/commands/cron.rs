@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde_json::json;
 
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -24,7 +24,7 @@ pub struct Args {
     count: u32,
 }
 
-pub fn run(args: &Args, console: &Console) -> Outcome {
+pub fn run(args: &Args, console: &Console) -> CommandResult {
     let cron = Cron::new(&args.expression, &args.tz)?;
     let mut fires = cron.fires_after(args.after.unwrap_or_else(Timestamp::now)).take(args.count as usize);
     if console.wants_json() {

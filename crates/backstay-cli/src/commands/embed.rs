@@ -3,7 +3,7 @@
 use backstay::call::EmbedRequest;
 
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::flags::{BoundFlags, ModelFlags};
 use crate::model::Clients;
 use crate::settings::apply_bounds;
@@ -24,7 +24,7 @@ pub struct Args {
     bounds: BoundFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let model = args.model.required()?;
     let client = Clients::new(console, &Variables::default()).of(&model, &[])?;
     let mut request = EmbedRequest::new(&model.name, args.texts).cancellation_token(signal::cancellation_token()?);

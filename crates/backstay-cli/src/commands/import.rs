@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::console::Console;
 use crate::console::text::count;
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::storage::{Location, StoreFlags};
 
 #[derive(Debug, clap::Args)]
@@ -15,7 +15,7 @@ pub struct Args {
     store: StoreFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let file = args.file.unwrap_or_else(|| args.store.default_path());
     // The URL is not quoted, as it may hold a password.
     let Location::File(file) = Location::of(file) else {

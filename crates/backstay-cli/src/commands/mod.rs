@@ -19,7 +19,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, RuntimeFlavor};
 
 use crate::console::Console;
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::telemetry::traces;
 
 #[derive(Debug, clap::Subcommand)]
@@ -53,7 +53,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, console: &Console) -> Outcome {
+    pub fn run(self, console: &Console) -> CommandResult {
         // `serve` does this itself, as it has a log of its own for the warnings.
         if matches!(self, Self::Ask(_) | Self::Embed(_) | Self::Run(_) | Self::Runs(_) | Self::Batch(_)) {
             traces::start_on_console(console);
@@ -77,11 +77,11 @@ impl Command {
 }
 
 /// One thread is enough for work that mostly waits, and starts soonest.
-fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+fn block_on(command: impl Future<Output = CommandResult>) -> CommandResult {
     block_on_with(Builder::new_current_thread(), command)
 }
 
-fn block_on_with(mut builder: Builder, command: impl Future<Output = Outcome>) -> Outcome {
+fn block_on_with(mut builder: Builder, command: impl Future<Output = CommandResult>) -> CommandResult {
     let runtime = builder.enable_all().build();
     let runtime = runtime.map_err(|error| configuration(format!("cannot start the runtime: {error}")))?;
     let outcome = runtime.block_on(command);

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{CommandResult, Failure};
 use text::{printable, printable_json};
 
 const QUIET: Style = Style::new().dimmed();
@@ -69,19 +69,19 @@ impl Console {
     }
 
     /// Prints a value as one line of JSON.
-    pub fn json(&self, value: &impl Serialize) -> Outcome {
+    pub fn json(&self, value: &impl Serialize) -> CommandResult {
         let json = serde_json::to_string(value).map_err(|error| Failure::Output(error.into()))?;
         self.line(&printable_json(&json))
     }
 
     /// Prints a whole result, and ends its line.
-    pub fn line(&self, text: &str) -> Outcome {
+    pub fn line(&self, text: &str) -> CommandResult {
         self.piece(text)?;
         self.end_line()
     }
 
     /// Prints more of a result.
-    pub fn piece(&self, text: &str) -> Outcome {
+    pub fn piece(&self, text: &str) -> CommandResult {
         let text = printable(text);
         if text.is_empty() {
             return Ok(());
@@ -93,7 +93,7 @@ impl Console {
     }
 
     /// Ends the result's line, if one is open.
-    pub fn end_line(&self) -> Outcome {
+    pub fn end_line(&self) -> CommandResult {
         let open = *self.cursor() == Line::Answer;
         if open { self.piece("\n") } else { Ok(()) }
     }

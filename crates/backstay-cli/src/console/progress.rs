@@ -7,7 +7,7 @@ use backstay::{Error, StreamEvent};
 
 use super::Console;
 use super::text::{elapsed, one_line};
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 
 impl Console {
     /// Shows a retry, a wait, a failover or a breaker's change.
@@ -20,7 +20,7 @@ impl Console {
     }
 
     /// Prints a streamed reply as it comes, unless the output is to be JSON.
-    pub fn stream_event(&self, event: &StreamEvent) -> Outcome {
+    pub fn stream_event(&self, event: &StreamEvent) -> CommandResult {
         match event {
             _ if self.json => {}
             StreamEvent::TextDelta { text } => self.piece(text)?,

@@ -2,14 +2,18 @@
 
 use super::Console;
 use super::text::one_line;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 
 /// A cell is cut to this width. It is longer than any id, since a cut id is of no use.
 const WIDEST: usize = 400;
 
 impl Console {
     /// Prints a header and its rows. Each cell is kept to one line.
-    pub fn table<const N: usize>(&self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Outcome {
+    pub fn table<const N: usize>(
+        &self,
+        header: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> CommandResult {
         let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell, WIDEST)));
         let rows: Vec<_> = [header.map(str::to_owned)].into_iter().chain(rows).collect();
         let mut widths = [0; N];

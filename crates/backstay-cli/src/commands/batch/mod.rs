@@ -20,7 +20,7 @@ use backstay::model::Digest;
 use backstay::{Agent, Budget, Result};
 
 use crate::console::{Console, text};
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::flags::AgentFlags;
 use crate::manifest::{AgentSpec, Assembly};
 use crate::settings::Set;
@@ -76,7 +76,7 @@ pub struct Args {
     store: StoreFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let manifest = args.store.manifest.load()?;
     let mut spec = args.overrides.spec(manifest.agent(&args.agent)?);
     spec.output_schema = args.schema.as_deref().map(crate::input::json_file).transpose()?.or(spec.output_schema);

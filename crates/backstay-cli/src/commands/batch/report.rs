@@ -10,7 +10,7 @@ use super::Args;
 use super::output::Line;
 use super::progress::Tally;
 use crate::console::{Console, text};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{CommandResult, Failure};
 
 /// How the rows that have no answer failed.
 #[derive(Default)]
@@ -61,7 +61,7 @@ pub fn report(
     failures: Failures,
     args: &Args,
     console: &Console,
-) -> Outcome {
+) -> CommandResult {
     let go_on = format!("the same command{} goes on from here", if args.restart { " without --restart" } else { "" });
     let Tally { rows, succeeded, failed, waiting, remaining, with_unknown_outcomes, usage } = tally;
     let codes = failures.codes();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use crate::console::Console;
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::manifest::DEFAULT_PATH;
 use crate::model::SCRIPTED;
 
@@ -42,7 +42,7 @@ pub struct Args {
     base_url: Option<String>,
 }
 
-pub fn run(args: Args, console: &Console) -> Outcome {
+pub fn run(args: Args, console: &Console) -> CommandResult {
     let has_key = |key: &str| std::env::var_os(key).is_some_and(|value| !value.is_empty());
     let with_key = || HOSTED.iter().find(|(key, ..)| has_key(key)).map_or(SCRIPTED, |(_, provider, _)| provider);
     let provider = args.provider.as_deref().unwrap_or_else(with_key);

@@ -6,7 +6,7 @@ use backstay::admin::Admin;
 use backstay::{Error, Result};
 
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::manifest::Manifest;
 use crate::storage::StoreFlags;
 
@@ -46,7 +46,7 @@ struct Named {
     name: String,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let store = args.store.admin().await?;
     // The manifest only adds to what the store says. One that is being edited must not keep anyone from pausing a job.
     let manifest = args.store.manifest.load().ok();

@@ -8,12 +8,17 @@ use serde_json::json;
 
 use crate::console::Console;
 use crate::console::text::{self, one_line};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{CommandResult, Failure};
 use crate::manifest::Manifest;
 
 const NOTHING: &str = "-";
 
-pub fn list(jobs: &[JobInfo], manifest: Option<&Manifest>, is_served: Option<bool>, console: &Console) -> Outcome {
+pub fn list(
+    jobs: &[JobInfo],
+    manifest: Option<&Manifest>,
+    is_served: Option<bool>,
+    console: &Console,
+) -> CommandResult {
     let stored: HashSet<_> = jobs.iter().map(|job| &job.name).collect();
     let new: Vec<_> = manifest.iter().flat_map(|it| &it.jobs).filter(|(name, _)| !stored.contains(name)).collect();
     let state = |job: &JobInfo| match () {
@@ -56,7 +61,7 @@ pub fn list(jobs: &[JobInfo], manifest: Option<&Manifest>, is_served: Option<boo
     Ok(())
 }
 
-pub fn history(records: &[RunRecord], console: &Console) -> Outcome {
+pub fn history(records: &[RunRecord], console: &Console) -> CommandResult {
     if console.wants_json() {
         return console.json(&json!({ "records": records }));
     }
@@ -68,7 +73,7 @@ pub fn history(records: &[RunRecord], console: &Console) -> Outcome {
 }
 
 /// A job that has just been paused or resumed.
-pub fn switched(job: &JobInfo, console: &Console) -> Outcome {
+pub fn switched(job: &JobInfo, console: &Console) -> CommandResult {
     if console.wants_json() {
         return console.json(job);
     }
@@ -80,7 +85,7 @@ pub fn switched(job: &JobInfo, console: &Console) -> Outcome {
 }
 
 /// A fire that the overlap policy refused is a failure.
-pub fn triggered(record: &RunRecord, is_served: Option<bool>, console: &Console) -> Outcome {
+pub fn triggered(record: &RunRecord, is_served: Option<bool>, console: &Console) -> CommandResult {
     if record.status.is_finished() {
         let problem = format!("`{}` has an unfinished fire, so its overlap policy skipped this one", record.job);
         let fields = [("record".to_owned(), json!(record))].into_iter().collect();
@@ -95,7 +100,7 @@ pub fn triggered(record: &RunRecord, is_served: Option<bool>, console: &Console)
     console.line(&format!("Queued {}", record.fire_id))
 }
 
-pub fn removed(name: &str, console: &Console) -> Outcome {
+pub fn removed(name: &str, console: &Console) -> CommandResult {
     if console.wants_json() {
         return console.json(&json!({ "removed": name }));
     }

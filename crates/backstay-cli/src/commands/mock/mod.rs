@@ -14,7 +14,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::console::{Console, text};
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::model::{Fault, Script};
 use crate::settings::Set;
 use crate::{manifest, signal};
@@ -59,7 +59,7 @@ struct Counts {
     faults: BTreeMap<Fault, u64>,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     // Rates such as 70%, 20% and 10% add up to a little more than one.
     if args.faults.iter().map(|(_, rate)| rate).sum::<f64>() > 1.0 + 1e-9 {
         return Err(configuration("the rates of --fault add up to more than 100%").into());

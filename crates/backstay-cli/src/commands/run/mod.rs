@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use backstay::Result;
-use backstay::agent::{AgentBuilder, Outcome as RunOutcome, Run};
+use backstay::agent::{AgentBuilder, Outcome, Run};
 
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
 use crate::settings::Set;
@@ -44,17 +44,22 @@ pub struct Args {
     store: StoreFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let (started, flags, mut run_id) = (Instant::now(), args.store.clone(), args.run_id.clone());
     let driven = start(args, console, &mut run_id).await.map_err(|error| report::failed(error, run_id))?;
     conclude(driven, started, &flags, console)
 }
 
 /// Prints the answer, or what the run waits for.
-pub fn conclude(Driven { outcome, shown }: Driven, started: Instant, flags: &StoreFlags, console: &Console) -> Outcome {
+pub fn conclude(
+    Driven { outcome, shown }: Driven,
+    started: Instant,
+    flags: &StoreFlags,
+    console: &Console,
+) -> CommandResult {
     match outcome {
-        RunOutcome::Finished(run) => report::answered(run, shown, started.elapsed(), console),
-        RunOutcome::Suspended(run) => report::waiting(run.run_id(), &run.pending(), flags, console),
+        Outcome::Finished(run) => report::answered(run, shown, started.elapsed(), console),
+        Outcome::Suspended(run) => report::waiting(run.run_id(), &run.pending(), flags, console),
     }
 }
 

@@ -8,13 +8,13 @@ use backstay::{Error, ErrorCode};
 use serde_json::json;
 
 use crate::console::{Console, text};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{CommandResult, Failure};
 use crate::storage::StoreFlags;
 
 const IDEMPOTENT_HINT: &str = "If a tool only reads, set `idempotent = true` on it, and the model can try it again.";
 
 /// `shown` says that the answer has been printed as it came.
-pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -> Outcome {
+pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -> CommandResult {
     if console.wants_json() {
         let mut report = json!({
             "run_id": run.run_id,
@@ -44,7 +44,7 @@ pub fn answered(run: AgentRun, shown: bool, took: Duration, console: &Console) -
     Ok(())
 }
 
-pub fn waiting(run_id: &str, pending: &[PendingCall], flags: &StoreFlags, console: &Console) -> Outcome {
+pub fn waiting(run_id: &str, pending: &[PendingCall], flags: &StoreFlags, console: &Console) -> CommandResult {
     console.tell(&format!("The run {run_id} waits for a person.\n{}", choices(run_id, pending, flags)));
     if pending.iter().any(|call| call.reason == WaitReason::UnknownOutcome) {
         console.note(IDEMPOTENT_HINT);

@@ -12,7 +12,7 @@ use backstay::{Error, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::console::Console;
-use crate::failure::{Outcome, configuration};
+use crate::failure::{CommandResult, configuration};
 use crate::storage::StoreFlags;
 use decide::{Approve, Deny, Resolve, Ruling};
 
@@ -76,7 +76,7 @@ struct List {
     limit: u32,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let flags = &args.store;
     let decide = async |ruling: Ruling| {
         let admin = flags.admin().await?;

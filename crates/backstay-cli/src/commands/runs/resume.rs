@@ -8,7 +8,7 @@ use backstay::agent::AgentBuilder;
 use crate::commands::run::drive::{Driven, Driver};
 use crate::commands::run::{conclude, report};
 use crate::console::Console;
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::flags::AgentFlags;
 use crate::manifest::Assembly;
 use crate::signal;
@@ -27,7 +27,7 @@ pub struct Args {
     overrides: AgentFlags,
 }
 
-pub async fn run(args: Args, flags: &StoreFlags, console: &Console) -> Outcome {
+pub async fn run(args: Args, flags: &StoreFlags, console: &Console) -> CommandResult {
     let (started, id) = (Instant::now(), args.id.clone());
     let driven = resume(args, flags, console).await.map_err(|error| report::failed(error, Some(id)))?;
     conclude(driven, started, flags, console)

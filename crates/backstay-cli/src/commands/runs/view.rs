@@ -11,14 +11,14 @@ use crate::commands::run::report::choices;
 use crate::console::Console;
 use crate::console::progress::incident;
 use crate::console::text::{self, one_line};
-use crate::failure::Outcome;
+use crate::failure::CommandResult;
 use crate::flags::AgentFlags;
 use crate::storage::StoreFlags;
 
 /// How much of a message the timeline shows. `--json` has the whole.
 const WIDTH: usize = 160;
 
-pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> Outcome {
+pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> CommandResult {
     let next = runs.last().filter(|_| has_more).map(|run| run.run_id.as_str());
     if console.wants_json() {
         return console.json(&json!({ "runs": runs, "next": next }));
@@ -36,7 +36,7 @@ pub fn list(runs: &[RunSummary], has_more: bool, console: &Console) -> Outcome {
     Ok(())
 }
 
-pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> Outcome {
+pub fn show(run: &StoredRun, flags: &StoreFlags, console: &Console) -> CommandResult {
     let (summary, answer, pending) = (&run.summary, run.answer(), run.pending());
     if console.wants_json() {
         let mut report = json!(summary);
@@ -77,7 +77,7 @@ pub fn decided(
     is_served: Option<bool>,
     flags: &StoreFlags,
     console: &Console,
-) -> Outcome {
+) -> CommandResult {
     let (id, by, pending) = (ruling.run_id(), ruling.by(), run.pending());
     // Recovery leaves a row to its batch.
     let is_row = run.summary.batch.is_some();
@@ -117,7 +117,7 @@ pub fn decided(
     console.line(&next)
 }
 
-pub fn cancelled(id: &str, status: StoredStatus, console: &Console) -> Outcome {
+pub fn cancelled(id: &str, status: StoredStatus, console: &Console) -> CommandResult {
     if console.wants_json() {
         return console.json(&json!({ "run_id": id, "status": status }));
     }
@@ -130,7 +130,7 @@ pub fn cancelled(id: &str, status: StoredStatus, console: &Console) -> Outcome {
     })
 }
 
-pub fn pruned(count: usize, console: &Console) -> Outcome {
+pub fn pruned(count: usize, console: &Console) -> CommandResult {
     if console.wants_json() {
         return console.json(&json!({ "deleted": count }));
     }

@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::console::{Console, text};
-use crate::failure::{Failure, Outcome, configuration};
+use crate::failure::{CommandResult, Failure, configuration};
 use crate::http::{DEFAULT_ADDRESS, Server};
 use crate::storage::{Presence, StoreFlags};
 use crate::telemetry::{metrics, traces};
@@ -49,7 +49,7 @@ pub struct Args {
     store: StoreFlags,
 }
 
-pub async fn run(args: Args, console: &Console) -> Outcome {
+pub async fn run(args: Args, console: &Console) -> CommandResult {
     let log = Log::start(console)?;
     let outcome = serve(args, &log, console).await;
     // Before the log ends, which is where a failure to send them is told.
@@ -58,7 +58,7 @@ pub async fn run(args: Args, console: &Console) -> Outcome {
     outcome
 }
 
-async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
+async fn serve(args: Args, log: &Log, console: &Console) -> CommandResult {
     #[cfg(feature = "temporal")]
     if args.store.temporal.temporal.is_some() {
         return worker::serve(args, log, console).await;
@@ -129,7 +129,7 @@ async fn listen(address: Option<&str>, log: &Log) -> Result<TcpListener> {
     bound.map_err(|error| configuration(format!("cannot listen on {}: {error}", address.unwrap_or(DEFAULT_ADDRESS))))
 }
 
-fn announce(server: &Server, jobs: usize, log: &Log, console: &Console) -> Outcome {
+fn announce(server: &Server, jobs: usize, log: &Log, console: &Console) -> CommandResult {
     let (url, token) = (server.url(), server.token_path().display().to_string());
     log.info(
         "listening",

@@ -15,9 +15,9 @@ use super::release::Release;
 use super::signals::Signals;
 use super::{Args, unless_stopped};
 use crate::console::{Console, text};
-use crate::failure::{Failure, Outcome, configuration};
+use crate::failure::{CommandResult, Failure, configuration};
 
-pub async fn serve(args: Args, log: &Log, console: &Console) -> Outcome {
+pub async fn serve(args: Args, log: &Log, console: &Console) -> CommandResult {
     if args.listen.is_some() || args.token_file.is_some() || !args.allowed_hosts.is_empty() {
         return Err(configuration("a Temporal worker serves no HTTP: the API and the dashboard read a store").into());
     }

@@ -45,7 +45,7 @@ export function jobPage({ name, query }) {
       const { fired, succeeded, failed, cancelled, skipped, retries } = job.counters;
       const agent = job.agent && h("a.link", { href: `#/runs${search({ agent: job.agent })}` }, job.agent);
       const upcoming = job.next_runs.map((time) => h("div", {}, h("dt", {}, when(time)), h("dd", {}, absolute(time))));
-      const labels = ["Status", "Scheduled", "Outcome", ">Attempts", ">Took", ">Cost"];
+      const labels = ["Status", "Scheduled", "CommandResult", ">Attempts", ">Took", ">Cost"];
       return [
         head(name, [badge(stateOf(job)), agent, h("code", {}, scheduleOf(job))], jobButtons(job)),
         tiles([
