@@ -46,6 +46,8 @@ fn agent(model: &ScriptedModel) -> AgentBuilder {
 #[tokio::test(start_paused = true)]
 async fn the_tool_is_closed_whatever_the_arguments_and_the_log_names_the_cure() {
     let log = Log::default();
+    // With one dispatcher only, a test on another thread could switch the warning off for all threads.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _logging = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.writer()).finish());
     let (refunds, mails) = (Seen::default(), Seen::default());
     let model = model_of([refund(7), Reply::tool_call("refund", json!({"id": 7, "note": "again"})), call("mail")]);
