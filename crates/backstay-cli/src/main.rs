@@ -19,6 +19,7 @@ mod variables;
 
 use std::process::ExitCode;
 
+use backstay::internal::secret::without_password;
 use clap::Parser;
 use clap::error::ErrorKind;
 
@@ -54,10 +55,27 @@ fn main() -> ExitCode {
 
 fn refuse_flags(error: &clap::Error) -> ExitCode {
     let wants_json = std::env::args_os().skip(1).take_while(|word| word != "--").any(|word| word == "--json");
-    if !wants_json || matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+    let is_help = matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion);
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let text = words.fold(error.to_string(), |text, word| hide_password(text, &word));
+    if is_help || (!wants_json && text == error.to_string()) {
         error.exit();
     }
-    let text = error.to_string();
+    if !wants_json {
+        clap::Error::raw(error.kind(), text.trim_start_matches("error: ")).exit();
+    }
     let message = text.split("\n\nUsage:").next().unwrap_or_default().trim_start_matches("error: ").trim_end();
     Console::new(true, false).report(configuration(message).into())
+}
+
+/// A usage error quotes the `word` that it refuses, which may be a database's URL in the wrong place.
+fn hide_password(text: String, word: &str) -> String {
+    let url = match word.split_once('=') {
+        Some((flag, value)) if !flag.contains("://") => value,
+        _ => word,
+    };
+    if !url.contains("://") {
+        return text;
+    }
+    text.replace(url, without_password(url).as_deref().unwrap_or("URL"))
 }

@@ -113,3 +113,22 @@ async fn a_secret_typed_into_a_decision_is_neither_stored_nor_echoed() {
         assert_nowhere(&project, &server, &[resumed]);
     }
 }
+
+#[test]
+fn a_usage_error_shows_a_misplaced_url_without_its_password() {
+    let urls = [
+        ("postgres://shop:hunter22@127.0.0.1/orders", "'postgres://shop@127.0.0.1/orders'"),
+        ("postgres://127.0.0.1/orders?password=hunter22", "'postgres://127.0.0.1/orders'"),
+        ("postgres://shop:hunter22/x@127.0.0.1/orders", "'URL'"),
+    ];
+    for (url, shown) in urls {
+        let as_value = format!("--limit={url}");
+        for words in [vec![url], vec![url, "--json"], vec![&as_value]] {
+            let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_backstay"));
+            let output = command.args(["runs", "list"]).args(&words).output().unwrap();
+            let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            assert_eq!(output.status.code(), Some(2), "{text}");
+            assert!(text.contains(shown) && !text.contains("hunter22"), "{text}");
+        }
+    }
+}
